@@ -1,0 +1,1 @@
+"""What plug-ins see: hooks, types and the registry."""

@@ -1,0 +1,1 @@
+"""Files on disk to `Scan` objects, and what is known of a scan's anatomy."""

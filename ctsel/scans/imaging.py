@@ -1,0 +1,50 @@
+"""Windowing and resizing, for every part of ctsel that shows slices to a person or a network."""
+
+import cv2
+import numpy as np
+
+from ctsel.scans.scan import Pixels
+
+LUNG_LEVEL_HU = -600
+LUNG_WIDTH_HU = 1500
+BLACK_HU = LUNG_LEVEL_HU - LUNG_WIDTH_HU // 2
+GREY_PER_HU = 255 / LUNG_WIDTH_HU
+
+
+def lung_window(pixels: Pixels) -> Pixels:
+    """8-bit grey levels in the lung window. Pixels that are 8-bit already stay as they are."""
+    if pixels.dtype == np.uint8:
+        return pixels
+    rows = np.maximum(pixels, BLACK_HU).reshape(-1, pixels.shape[-1])
+    grey = cv2.convertScaleAbs(rows, alpha=GREY_PER_HU, beta=-BLACK_HU * GREY_PER_HU)
+    return grey.reshape(pixels.shape)
+
+
+def hounsfield(pixels: Pixels) -> Pixels:
+    """Hounsfield units. For grey levels they are a guess: the lung window, undone."""
+    if pixels.dtype != np.uint8:
+        return pixels
+    return np.rint(np.arange(256) / GREY_PER_HU + BLACK_HU).astype(np.int16)[pixels]
+
+
+def resize(pixels: Pixels, rows: int, columns: int) -> Pixels:
+    """Each slice at a new size, without aliasing."""
+    resized = np.empty((len(pixels), rows, columns), pixels.dtype)
+    for image, target in zip(pixels, resized, strict=True):
+        # Averaging 2×2 blocks is many times faster than OpenCV's general area filter.
+        while image.shape[0] >= 2 * rows and image.shape[1] >= 2 * columns:
+            half = (image.shape[1] // 2, image.shape[0] // 2)
+            image = cv2.resize(image, half, interpolation=cv2.INTER_AREA)
+        cv2.resize(image, (columns, rows), target, interpolation=cv2.INTER_LINEAR)
+    return resized
+
+
+def squares(pixels: Pixels, size: int, *, aspect: float = 1.0) -> Pixels:
+    """Lung-windowed slices, centred on black squares. `aspect` is a pixel's height over width."""
+    height, width = pixels.shape[1] * aspect, pixels.shape[2]
+    scale = size / max(height, width)
+    rows, columns = max(1, round(height * scale)), max(1, round(width * scale))
+    top, left = (size - rows) // 2, (size - columns) // 2
+    padded = np.zeros((len(pixels), size, size), np.uint8)
+    padded[:, top : top + rows, left : left + columns] = lung_window(resize(pixels, rows, columns))
+    return padded
