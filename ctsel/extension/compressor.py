@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 if TYPE_CHECKING:
     import numpy as np
@@ -14,12 +14,21 @@ if TYPE_CHECKING:
     from ctsel.scans.scan import Pixels
 
 
+class Mark(NamedTuple):
+    """A circle on a slice, in its pixels."""
+
+    row: float
+    column: float
+    radius: float
+
+
 @dataclass(frozen=True)
 class Selection:
-    """Slices to keep, in any order, and optionally a few words on why for each."""
+    """Slices to keep, in any order. The contact sheet shows each one's reason and mark."""
 
     indices: Iterable[int]
     reasons: Sequence[str] | None = None
+    marks: Sequence[Mark | None] | None = None
 
 
 @dataclass(frozen=True)
