@@ -1,0 +1,147 @@
+"""Lesions of known size, density and place, drawn into a scan to measure what a method keeps."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from ctsel.errors import ScanError
+from ctsel.scans.coarse import in_plane
+from ctsel.scans.lungs import AERATED_HU, Lungs, Mask
+from ctsel.scans.scan import Pixels
+
+Kind = Literal["solid", "ground-glass", "pleural", "hilar", "diaphragmatic"]
+Floats = NDArray[np.floating]
+
+TISSUE_HU = (-20, 60)
+GROUND_GLASS_OPACITY = (0.2, 0.5)  # the share of air replaced: about −680 to −420 HU
+SHORT_AXES = (0.6, 1.0)  # as shares of the long one
+LOBULATION = (0.04, 0.16)  # the outline's standard deviation, as a share of the radius
+SPICULATION = (0.0, 0.14)  # likewise, for finer spikes
+EDGE_MM = (0.5, 1.1)  # the scanner's blur
+HAZY_EDGE = 0.15  # ground glass fades over this much more of its radius
+MOTTLE = 0.2  # ground glass varies by this share of its opacity
+MIN_SHARE_IN_LUNG = {"free": 0.75, "attached": 0.4}
+VESSEL_MM = 6  # anything thinner is no wall to attach a lesion to
+ATTEMPTS = 500
+
+
+@dataclass(frozen=True, eq=False)
+class Lesion:
+    """An implant. It covers the voxels of lung that it fills by half, or else fills most."""
+
+    kind: Kind
+    diameter_mm: float
+    voxels: tuple[NDArray[np.intp], ...] = field(repr=False)
+    scan_shape: tuple[int, ...] = field(repr=False)
+
+    @property
+    def slices(self) -> range:
+        return range(self.voxels[0].min(), self.voxels[0].max() + 1)
+
+    def mask(self) -> Mask:
+        mask = np.zeros(self.scan_shape, bool)
+        mask[self.voxels] = True
+        return mask
+
+
+def implant(
+    pixels: Pixels, lungs: Lungs, kind: Kind, diameter_mm: float, rng: np.random.Generator
+) -> Lesion:
+    """Draw a lesion into `pixels`, the Hounsfield units that `lungs` were found in."""
+    spacing = np.multiply(lungs.spacing_mm, lungs.mask.shape) / pixels.shape
+    radius = diameter_mm / 2
+    centre = _place(lungs, kind, radius, rng)
+
+    reach = 1.8 * radius + 2 * spacing
+    low = np.maximum((centre - reach) / spacing, 0).astype(int)
+    high = np.minimum((centre + reach) / spacing + 1, pixels.shape).astype(int)
+    box = pixels[tuple(map(slice, low, high))]
+    offsets = (np.stack(np.indices(box.shape), axis=-1) + low + 0.5) * spacing - centre
+    hazy = kind == "ground-glass"
+    filled = _outline(offsets.astype(np.float32), radius, spacing[0], hazy, rng)
+
+    opacity = filled
+    if hazy:
+        mottle = 1 + MOTTLE * _waves(offsets / radius, 4, rng)
+        opacity = np.clip(filled * rng.uniform(*GROUND_GLASS_OPACITY) * mottle, 0, 1)
+    air = np.clip(rng.uniform(*TISSUE_HU) - box, 0, None)
+    in_lung = box < AERATED_HU
+    # Filling the air damps its noise by 1 − opacity; fresh noise makes up the variance.
+    noise = noise_hu(pixels[low[0] : high[0]]) * np.sqrt(1 - (1 - opacity * in_lung) ** 2)
+    box += np.rint(opacity * air + noise * rng.standard_normal(box.shape)).astype(np.int16)
+
+    seen = filled * in_lung
+    voxels = np.argwhere(seen >= min(0.5, 0.8 * seen.max())) + low
+    return Lesion(kind, diameter_mm, tuple(voxels.T), pixels.shape)
+
+
+def noise_hu(pixels: Pixels) -> float:
+    """The noise's standard deviation, from soft tissue two pixels apart."""
+    left, right = pixels[:, ::4, :-2], pixels[:, ::4, 2:]
+    soft = (np.abs(left) < 200) & (np.abs(right) < 200)
+    return float(np.median(np.abs(left - right)[soft])) / 0.954 if soft.any() else 0.0
+
+
+def _place(lungs: Lungs, kind: Kind, radius: float, rng: np.random.Generator) -> Floats:
+    """A random centre in mm from the scan's corner: anywhere in the lungs, or against a wall."""
+    spacing, shape = np.array(lungs.spacing_mm), np.array(lungs.mask.shape)
+    closing = np.ones((2 * round(VESSEL_MM / spacing[1] / 2) + 1,) * 2, np.uint8)
+    filled = in_plane(cv2.morphologyEx, lungs.mask.view(np.uint8), cv2.MORPH_CLOSE, closing)
+    voxels = np.flatnonzero(lungs.mask)
+
+    def anywhere(count: int) -> Floats:
+        indices = np.transpose(np.unravel_index(rng.choice(voxels, count), lungs.mask.shape))
+        return (indices + rng.random((count, 3))) * spacing
+
+    def in_lung(points: Floats) -> Mask:
+        indices = np.floor(points / spacing).astype(int)
+        within = ((indices >= 0) & (indices < shape)).all(axis=1)
+        return within & (filled[tuple(np.clip(indices, 0, shape - 1).T)] > 0)
+
+    for _ in range(ATTEMPTS if voxels.size else 0):
+        centre, middle = anywhere(1)[0], anywhere(200).mean(axis=0)
+        towards = {
+            "pleural": (centre - middle) * (0, 1, 1),
+            "hilar": (middle - centre) * (0, 1, 1),
+            "diaphragmatic": np.array([1.0, 0, 0]),
+        }.get(kind)
+        if kind == "hilar":
+            centre[0] = middle[0] + rng.uniform(-30, 20)
+        if towards is not None:
+            towards = towards / np.linalg.norm(towards)
+            to_wall = np.argmin(in_lung(centre + np.arange(400)[:, None] * towards))
+            centre = centre + (to_wall - rng.uniform(0.1, 0.8) * radius) * towards
+        ball = rng.uniform(-1, 1, (400, 3))
+        share = in_lung(centre + radius * ball[np.linalg.norm(ball, axis=1) < 1]).mean()
+        if share >= MIN_SHARE_IN_LUNG["free" if towards is None else "attached"]:
+            return centre
+    raise ScanError(f"The lungs have no room for a {kind} lesion of {2 * radius:.0f} mm.")
+
+
+def _outline(
+    offsets: Floats, radius: float, step_mm: float, hazy: bool, rng: np.random.Generator
+) -> Floats:
+    """The share of each voxel within a lobulated ellipsoid, averaged over the slice's thickness."""
+    rotation = np.linalg.qr(rng.standard_normal((3, 3))).Q
+    to_ball = (rotation / (radius * np.array([1, *rng.uniform(*SHORT_AXES, 2)]))).astype(np.float32)
+    layers = min(4, int(np.ceil(4 * step_mm / radius)))
+    depths = np.outer((np.arange(layers) + 0.5) / layers - 0.5, (step_mm, 0, 0)).astype(np.float32)
+    points = (offsets + depths[:, None, None, None]) @ to_ball
+    distance = np.sqrt(np.einsum("...i,...i", points, points)) + 1e-6
+    direction = points / distance[..., None]
+    surface = 1 + rng.uniform(*LOBULATION) * _waves(direction, 2, rng)
+    surface += rng.uniform(*SPICULATION) * _waves(direction, 6, rng)
+    edge = rng.uniform(*EDGE_MM) / radius + hazy * HAZY_EDGE
+    return (0.5 + 0.5 * np.tanh(0.85 * (surface - distance) / edge)).mean(axis=0)
+
+
+def _waves(points: Floats, frequency: float, rng: np.random.Generator) -> Floats:
+    """A smooth random field of unit variance: the sum of eight plane waves."""
+    directions = frequency * rng.standard_normal((3, 8), np.float32)
+    phases = 2 * np.pi * rng.random(8, np.float32)
+    return np.cos(points.astype(np.float32) @ directions + phases) @ np.full(8, 0.5, np.float32)

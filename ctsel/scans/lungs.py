@@ -1,0 +1,142 @@
+"""Where the lungs are, found without weights: large, connected, textured air inside the body."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from math import ceil
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from ctsel.scans.coarse import Spacing, grid, in_plane, read_coarse
+from ctsel.scans.imaging import BLACK_HU, resize
+from ctsel.scans.scan import Indices, Pixels, Scan
+
+Mask = NDArray[np.bool_]
+
+SEARCH_MM = (2.5, 4.0, 4.0)
+AERATED_HU = -350  # high enough to take in ground glass
+LOWEST_HU = -1024
+BLANK_TOLERANCE_HU = 10
+GAS_HU = -940
+MIN_SHARE_ABOVE_GAS = 0.2  # vessels and septa lift this much of even an emphysematous lung
+MIN_SHARE_IN_BODY = 0.6
+MAX_TISSUE_SHARE_IF_MASKED = 0.4
+AIRWAY_AREA_MM2 = 700
+AIRWAY_OFF_MIDLINE_MM = 22
+MIN_LUNG_AREA_MM2 = 2000  # in its widest slice; sinuses and loops of bowel are smaller
+MIN_SHARE_OF_LARGEST = 0.1
+SQUARE = np.ones((3, 3), np.uint8)
+
+
+@dataclass(frozen=True, eq=False)
+class Lungs:
+    """A coarse copy of a scan, with one plane for each of its slices, and the lungs in it."""
+
+    volume: Pixels = field(repr=False)
+    """int16 Hounsfield units over the whole field of view."""
+    mask: Mask = field(repr=False)
+    """The aerated lung: without the trachea, large vessels and solid lesions."""
+    spacing_mm: Spacing
+    found: bool
+
+    def span(self, margin_mm: float = 10.0) -> range:
+        """The slices that hold lung, and a margin; every slice if there is none."""
+        holding = np.flatnonzero(self.mask.any(axis=(1, 2))).tolist()
+        if not holding:
+            return range(len(self.mask))
+        margin = ceil(round(margin_mm / self.spacing_mm[0], 2))
+        return range(max(0, holding[0] - margin), min(len(self.mask), holding[-1] + 1 + margin))
+
+    def part(self, span: range) -> Lungs:
+        """The lungs of `scan.part(span)`."""
+        kept = slice(span.start, span.stop)
+        return replace(self, volume=self.volume[kept], mask=self.mask[kept])
+
+
+def find_lungs(scan: Scan) -> Lungs:
+    """Read the scan once and find its lungs. Anything that is no chest has `found` False."""
+    volume, spacing = read_coarse(scan)
+    stride = max(1, int(SEARCH_MM[0] / spacing[0] + 0.5))
+    shape, (_, row_mm, column_mm) = grid(volume.shape, spacing, SEARCH_MM)
+    small = resize(volume[::stride], *shape[1:])
+
+    blank_hu = max(int(small.min()), BLACK_HU if scan.windowed else LOWEST_HU) + BLANK_TOLERANCE_HU
+    blank = small <= blank_hu
+    if masked := _is_lung_masked(small, blank):
+        small[blank] = 0  # a stand-in for the body
+    pockets = _air_pockets(small, blank & (not masked), row_mm * column_mm, column_mm)
+    lungs = _lungs_among(pockets, small, row_mm * column_mm, calibrated=not scan.windowed)
+
+    near = resize(in_plane(cv2.dilate, lungs.view(np.uint8), SQUARE), *volume.shape[1:])
+    mask = near.view(bool)[np.arange(len(volume)) // stride] & (volume < AERATED_HU)
+    if masked:
+        mask &= volume > blank_hu
+    return Lungs(volume, mask, spacing, found=bool(mask.any()))
+
+
+def _is_lung_masked(small: Pixels, blank: Mask) -> bool:
+    """Whether all but the lungs is blacked out: most is blank, and little of the rest is tissue."""
+    shown = blank.size - np.count_nonzero(blank)
+    tissue = np.count_nonzero(small >= AERATED_HU)
+    return bool(shown < blank.size / 2 and tissue < MAX_TISSUE_SHARE_IF_MASKED * shown)
+
+
+def _air_pockets(small: Pixels, blank: Mask, pixel_mm2: float, column_mm: float) -> Indices:
+    """Number each slice's regions of air within the body, the trachea aside; 0 is the rest."""
+    tissue = (small >= AERATED_HU).view(np.uint8)
+    # Padding walls off a lung that the field of view cuts, as the chest wall would.
+    padding = cv2.dilate(blank.all(axis=0).view(np.uint8), SQUARE)
+    air = (tissue | padding) ^ 1
+    air[:, 0] = 0  # parts the slices of the tall image
+    count, labels = cv2.connectedComponents(air.reshape(-1, air.shape[-1]), connectivity=4)
+
+    body = in_plane(cv2.morphologyEx, tissue, cv2.MORPH_OPEN, SQUARE)  # drops table and blankets
+    for plane in body:
+        outlines, _ = cv2.findContours(plane, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+        if outlines:
+            cv2.fillConvexPoly(plane, cv2.convexHull(np.concatenate(outlines)), 1)
+
+    inside = np.flatnonzero((air & body).view(bool))
+    label, columns = labels.ravel()[inside], np.arange(air.shape[-1])
+    area = np.bincount(label, minlength=count)
+    enclosed = area >= MIN_SHARE_IN_BODY * np.bincount(labels.ravel(), minlength=count)
+    midline = np.average(columns, weights=body.sum(axis=(0, 1), dtype=np.int32) + 1e-9)
+    centre = np.bincount(label, inside % len(columns), count) / np.maximum(area, 1)
+    airway = (area * pixel_mm2 < AIRWAY_AREA_MM2) & (
+        np.abs(centre - midline) * column_mm < AIRWAY_OFF_MIDLINE_MM
+    )
+    return np.where(enclosed & ~airway, np.arange(count), 0).take(labels).reshape(small.shape)
+
+
+def _lungs_among(pockets: Indices, small: Pixels, pixel_mm2: float, *, calibrated: bool) -> Mask:
+    """Join pockets across slices, and keep the bodies of air that are large and not plain gas."""
+    air = pockets > 0
+    count = int(pockets.max()) + 1
+    touching = air[:-1] & air[1:]
+    group = _connected(pockets[:-1][touching], pockets[1:][touching], count)
+
+    area = np.bincount(pockets[air], minlength=count)
+    size, widest = np.bincount(group, area, count), np.zeros(count, np.intp)
+    np.maximum.at(widest, group, area)
+    kept = widest * pixel_mm2 >= MIN_LUNG_AREA_MM2
+    if calibrated:
+        core = in_plane(cv2.erode, air.view(np.uint8), SQUARE).view(bool)
+        owner = group[pockets[core]]
+        above_gas = np.bincount(owner, small[core] > GAS_HU, count)
+        kept &= above_gas > MIN_SHARE_ABOVE_GAS * np.bincount(owner, minlength=count)
+    kept &= size >= MIN_SHARE_OF_LARGEST * size[kept].max(initial=0)
+    return kept[group].take(pockets)
+
+
+def _connected(first: Indices, second: Indices, count: int) -> Indices:
+    """For each of `count` nodes, the lowest node that the edges (first, second) join it to."""
+    new = (np.diff(first, prepend=0) | np.diff(second, prepend=0)) != 0  # edges come in long runs
+    first, second, group = first[new], second[new], np.arange(count)
+    while (group[first] != group[second]).any():
+        ends = group[first], group[second]
+        np.minimum.at(group, np.maximum(*ends), np.minimum(*ends))
+        while (group != group[group]).any():
+            group = group[group]
+    return group
