@@ -61,6 +61,7 @@ class Scan:
     patient: str = ""
     study: str = ""
     series: str = ""
+    series_uid: str = ""
     description: str = ""
     scanner: str = ""
     first: int = field(default=0, repr=False)

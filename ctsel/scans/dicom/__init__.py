@@ -1,0 +1,1 @@
+"""DICOM: headers to series, series to volumes, frames to Hounsfield units."""

@@ -1,0 +1,47 @@
+"""What is said of files that do not become a scan."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from ctsel.errors import ScanError
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Why something was skipped or refused. A refused scan has the names that it would have had."""
+
+    path: Path
+    reason: str
+    id: str = ""
+    patient: str = ""
+    study: str = ""
+
+
+class NotAScan(ScanError):
+    """Sound files that hold something other than a CT volume."""
+
+
+def count(n: int, noun: str) -> str:
+    return f"{n} {noun}" if n == 1 else f"{n} {noun}s"
+
+
+def cause(error: Exception) -> str:
+    """An error's own words, without the path that an OSError repeats."""
+    return (getattr(error, "strerror", None) or str(error) or type(error).__name__).rstrip(".")
+
+
+def unreadable(name: str, why: str) -> ScanError:
+    return ScanError(f"{name} cannot be read: {why}. Copy it again from its source.")
+
+
+@contextmanager
+def reading(name: str) -> Iterator[None]:
+    """Report any failure as this file's: parsers and codecs raise every kind on bad bytes."""
+    try:
+        yield
+    except ScanError:
+        raise
+    except Exception as error:
+        raise unreadable(name, cause(error)) from error

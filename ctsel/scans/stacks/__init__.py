@@ -1,0 +1,1 @@
+"""Folders of numbered PNG, JPEG, BMP or TIFF images."""

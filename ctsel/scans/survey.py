@@ -1,0 +1,111 @@
+"""Read the headers of some files of one folder. This is the job that workers run."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from isal import isal_zlib
+
+from ctsel.errors import ScanError
+from ctsel.scans.dicom.file import is_dicom
+from ctsel.scans.dicom.survey import DicomSurvey, Part
+from ctsel.scans.files import Folder
+from ctsel.scans.inflate import GZIP_MAGIC
+from ctsel.scans.naming import Entry
+from ctsel.scans.problem import NotAScan, cause, unreadable
+from ctsel.scans.stacks import image
+from ctsel.scans.stacks.stack import Images
+from ctsel.scans.volumes.nifti import HEADER_BYTES, is_nifti
+from ctsel.scans.volumes.volume import volume_entry
+from ctsel.scans.walk import ZIP_MAGIC, Listing
+
+HEAD_BYTES = 8192  # holds the whole header of most slices
+GZIP_WINDOW = 31
+VOLUME_SUFFIXES = {
+    "nifti": (".nii", ".nii.gz"),
+    "nrrd": (".nrrd", ".nhdr"),
+    "metaimage": (".mha", ".mhd"),
+}
+ARCHIVE_MAGIC = (ZIP_MAGIC, GZIP_MAGIC, b"7z\xbc\xaf", b"Rar!")
+ARCHIVE_SUFFIXES = (".zip", ".tar", ".tgz", ".gz", ".7z", ".rar")
+DOCUMENT_MAGIC = (b"<?xml", b"\xef\xbb\xbf<", b"%PDF", b"GIF8")
+
+
+@dataclass
+class Survey:
+    volumes: list[Entry] = field(default_factory=list)
+    parts: list[Part] = field(default_factory=list)
+    orphans: list[str] = field(default_factory=list)
+    """Why each DICOM file cannot be read whose series is unknown."""
+    images: Images = field(default_factory=dict)
+    unknown: dict[str, str] = field(default_factory=dict)
+    """Files of no known format, each with what to say if it turns out to be a damaged slice."""
+    skipped: Counter[str] = field(default_factory=Counter)
+
+    def absorb(self, other: "Survey") -> None:
+        self.volumes += other.volumes
+        self.parts += other.parts
+        self.orphans += other.orphans
+        self.images |= other.images
+        self.unknown |= other.unknown
+        self.skipped += other.skipped
+
+
+def survey(listing: Listing) -> Survey:
+    folder, names = listing
+    dicom = DicomSurvey(folder)
+    found = Survey(orphans=dicom.orphans, skipped=dicom.skipped)
+    for name in names:
+        try:
+            _add(found, dicom, folder, name)
+        except NotAScan as error:
+            found.skipped[str(error)] += 1
+        except ScanError as error:
+            found.orphans.append(str(error))
+        except Exception as error:
+            reason = str(unreadable(name, cause(error)))
+            if name.lower().endswith(image.SUFFIXES):
+                found.images[name] = reason
+            elif format := _format_by_name(name):
+                found.volumes.append(Entry(folder.path / name, format, ScanError(reason)))
+            elif isinstance(error, FileNotFoundError):  # a link to nowhere
+                found.unknown[name] = reason
+            else:
+                found.orphans.append(reason)
+    found.parts = dicom.parts()
+    return found
+
+
+def _add(found: Survey, dicom: DicomSurvey, folder: Folder, name: str) -> None:
+    with folder.open(name) as stream:
+        head = stream.read(HEAD_BYTES)
+        if is_dicom(head):
+            dicom.add(name, stream, head)
+        elif image.image_format(head):
+            found.images[name] = image.read_header(stream, head, folder.stamp(name)[0])
+        elif format := _format_by_content(head) or _format_by_name(name):
+            found.volumes.append(volume_entry(folder, name, format))
+        elif name.lower().endswith(image.SUFFIXES):
+            raise ValueError("it is no image" if head else "it is empty")
+        elif name.lower().endswith(ARCHIVE_SUFFIXES) and (
+            head.startswith(ARCHIVE_MAGIC) or head[257:262] == b"ustar"
+        ):
+            raise NotAScan("an archive that is not read in place; unpack it first")
+        elif head.startswith(DOCUMENT_MAGIC):
+            found.unknown[name] = ""
+        else:
+            why = "it has no DICOM header" if head else "it is empty"
+            found.unknown[name] = str(unreadable(name, why))
+
+
+def _format_by_content(head: bytes) -> str | None:
+    if head.startswith(GZIP_MAGIC):
+        head = isal_zlib.decompressobj(GZIP_WINDOW).decompress(head, HEADER_BYTES)
+    if is_nifti(head):
+        return "nifti"
+    if head.startswith(b"NRRD000"):
+        return "nrrd"
+    return "metaimage" if head.startswith((b"ObjectType =", b"NDims =")) else None
+
+
+def _format_by_name(name: str) -> str | None:
+    return next((f for f, ends in VOLUME_SUFFIXES.items() if name.lower().endswith(ends)), None)

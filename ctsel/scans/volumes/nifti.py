@@ -1,0 +1,66 @@
+"""NIfTI-1 and NIfTI-2 headers."""
+
+from typing import IO
+
+import numpy as np
+
+from ctsel.errors import ScanError
+from ctsel.scans.geometry import Matrix
+from ctsel.scans.inflate import GZIP_MAGIC, Compression, inflating
+from ctsel.scans.problem import NotAScan
+from ctsel.scans.volumes.source import Array
+from ctsel.scans.walk import OWN_OUTPUT
+
+HEADER_BYTES = 540  # NIfTI-2's; NIfTI-1's is shorter
+MIN_OFFSET = 352
+MM_PER_UNIT = {1: 1000.0, 3: 0.001}  # metres and microns; otherwise mm
+RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
+
+
+def is_nifti(head: bytes) -> bool:
+    return head[344:348] in (b"n+1\0", b"ni1\0") or head[4:8] in (b"n+2\0", b"ni2\0")
+
+
+def read_nifti(name: str, stream: IO[bytes]) -> tuple[Array, Matrix | None]:
+    import nibabel
+
+    compression: Compression = "gzip" if stream.read(2) == GZIP_MAGIC else ""
+    stream.seek(0)
+    head = inflating(stream, compression).read(HEADER_BYTES)
+    if not is_nifti(head):
+        raise ValueError("it does not start with a NIfTI header")
+    kind = nibabel.Nifti2Header if head[4:5] == b"n" else nibabel.Nifti1Header
+    header = kind(head[: kind.sizeof_hdr], check=False)
+    if header["descrip"].item().startswith(b"ctsel"):
+        raise NotAScan(OWN_OUTPUT)
+
+    skip = header.get_data_offset()
+    if header["magic"].item().startswith(b"ni"):  # a .hdr beside its .img
+        name = name.replace(".hdr", ".img").replace(".HDR", ".IMG")
+    else:
+        skip = max(skip, MIN_OFFSET)
+    slope, intercept = header.get_slope_inter()
+    array = Array(
+        name=name,
+        shape=header.get_data_shape()[::-1],
+        dtype=header.get_data_dtype(),
+        compression=compression,
+        skip=skip,
+        slope=slope or 1.0,
+        intercept=intercept or 0.0,
+    )
+
+    if header["pixdim"][0] != -1:  # The standard reads an unset qfac as 1.
+        header["pixdim"][0] = 1
+    sform, qform = (form(coded=True)[0] for form in (header.get_sform, header.get_qform))
+    if sform is None and qform is None:
+        return array, None
+    both = sform is not None and qform is not None
+    if both and np.linalg.det(sform) * np.linalg.det(qform) < 0:
+        raise ScanError(
+            "its sform and qform disagree on left and right, so its orientation is unknown. "
+            "Convert it again from DICOM."
+        )
+    affine = RAS_TO_LPS @ (qform if sform is None else sform)
+    affine[:3] *= MM_PER_UNIT.get(int(header["xyzt_units"]) % 8, 1.0)
+    return array, affine
