@@ -14,19 +14,23 @@ from ctsel.scans.coarse import in_plane
 from ctsel.scans.lungs import AERATED_HU, Lungs, Mask
 from ctsel.scans.scan import Pixels
 
-Kind = Literal["solid", "ground-glass", "pleural", "hilar", "diaphragmatic"]
+Kind = Literal["solid", "part-solid", "ground-glass", "pleural", "hilar", "diaphragmatic"]
 Floats = NDArray[np.floating]
 
 TISSUE_HU = (-20, 60)
-GROUND_GLASS_OPACITY = (0.2, 0.5)  # the share of air replaced: about −680 to −420 HU
+# The share of air that a hazy lesion replaces: for ground glass, about −680 to −420 HU.
+OPACITY = {"ground-glass": (0.2, 0.5), "part-solid": (0.5, 0.9)}
 SHORT_AXES = (0.6, 1.0)  # as shares of the long one
-LOBULATION = (0.04, 0.16)  # the outline's standard deviation, as a share of the radius
+LOBULATION = (0.04, 0.22)  # the outline's standard deviation, as a share of the radius
 SPICULATION = (0.0, 0.14)  # likewise, for finer spikes
+CAVITY_FROM_MM, SHARE_WITH_CAVITY = 20, 0.2
+CAVITY = (0.2, 0.5)  # its size, as a share of the lesion's
 EDGE_MM = (0.5, 1.1)  # the scanner's blur
-HAZY_EDGE = 0.15  # ground glass fades over this much more of its radius
-MOTTLE = 0.2  # ground glass varies by this share of its opacity
+HAZY_EDGE = 0.15  # a hazy lesion fades over this much more of its radius
+MOTTLE = 0.25  # and varies by this share of its opacity
 MIN_SHARE_IN_LUNG = {"free": 0.75, "attached": 0.4}
 VESSEL_MM = 6  # anything thinner is no wall to attach a lesion to
+SHARE_ON_VESSELS = 0.4  # of solid lesions: these grow from the densest of 20 random points
 ATTEMPTS = 500
 
 
@@ -61,14 +65,17 @@ def implant(
     low = np.maximum((centre - reach) / spacing, 0).astype(int)
     high = np.minimum((centre + reach) / spacing + 1, pixels.shape).astype(int)
     box = pixels[tuple(map(slice, low, high))]
-    offsets = (np.stack(np.indices(box.shape), axis=-1) + low + 0.5) * spacing - centre
-    hazy = kind == "ground-glass"
-    filled = _outline(offsets.astype(np.float32), radius, spacing[0], hazy, rng)
+    offsets = (np.moveaxis(np.indices(box.shape), 0, -1) + low + 0.5) * spacing - centre
+    hazy = kind in OPACITY
+    filled = _outline(offsets, radius, spacing[0], hazy, rng)
 
     opacity = filled
     if hazy:
         mottle = 1 + MOTTLE * _waves(offsets / radius, 4, rng)
-        opacity = np.clip(filled * rng.uniform(*GROUND_GLASS_OPACITY) * mottle, 0, 1)
+        opacity = np.clip(filled * rng.uniform(*OPACITY[kind]) * mottle, 0, 1)
+    elif diameter_mm >= CAVITY_FROM_MM and rng.random() < SHARE_WITH_CAVITY:
+        aside, size = rng.uniform(-0.25, 0.25, 3) * radius, rng.uniform(*CAVITY) * radius
+        opacity = filled * (1 - _outline(offsets - aside, size, spacing[0], hazy, rng))
     air = np.clip(rng.uniform(*TISSUE_HU) - box, 0, None)
     in_lung = box < AERATED_HU
     # Filling the air damps its noise by 1 − opacity; fresh noise makes up the variance.
@@ -110,6 +117,10 @@ def _place(lungs: Lungs, kind: Kind, radius: float, rng: np.random.Generator) ->
             "hilar": (middle - centre) * (0, 1, 1),
             "diaphragmatic": np.array([1.0, 0, 0]),
         }.get(kind)
+        if kind == "solid" and rng.random() < SHARE_ON_VESSELS:
+            centre = max(
+                anywhere(20), key=lambda at: lungs.volume[tuple((at / spacing).astype(int))]
+            )
         if kind == "hilar":
             centre[0] = middle[0] + rng.uniform(-30, 20)
         if towards is not None:
@@ -131,7 +142,7 @@ def _outline(
     to_ball = (rotation / (radius * np.array([1, *rng.uniform(*SHORT_AXES, 2)]))).astype(np.float32)
     layers = min(4, int(np.ceil(4 * step_mm / radius)))
     depths = np.outer((np.arange(layers) + 0.5) / layers - 0.5, (step_mm, 0, 0)).astype(np.float32)
-    points = (offsets + depths[:, None, None, None]) @ to_ball
+    points = (offsets.astype(np.float32) + depths[:, None, None, None]) @ to_ball
     distance = np.sqrt(np.einsum("...i,...i", points, points)) + 1e-6
     direction = points / distance[..., None]
     surface = 1 + rng.uniform(*LOBULATION) * _waves(direction, 2, rng)
