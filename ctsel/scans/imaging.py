@@ -39,12 +39,21 @@ def resize(pixels: Pixels, rows: int, columns: int) -> Pixels:
     return resized
 
 
-def squares(pixels: Pixels, size: int, *, aspect: float = 1.0) -> Pixels:
+def squares(pixels: Pixels, size: int, *, aspect: float = 1.0, bicubic: bool = False) -> Pixels:
     """Lung-windowed slices, centred on black squares. `aspect` is a pixel's height over width."""
     height, width = pixels.shape[1] * aspect, pixels.shape[2]
     scale = size / max(height, width)
     rows, columns = max(1, round(height * scale)), max(1, round(width * scale))
     top, left = (size - rows) // 2, (size - columns) // 2
     padded = np.zeros((len(pixels), size, size), np.uint8)
-    padded[:, top : top + rows, left : left + columns] = lung_window(resize(pixels, rows, columns))
+    if bicubic:
+        from PIL import Image
+
+        images = map(Image.fromarray, lung_window(pixels))
+        grey = np.array(
+            [image.resize((columns, rows), Image.Resampling.BICUBIC) for image in images]
+        )
+    else:
+        grey = lung_window(resize(pixels, rows, columns))
+    padded[:, top : top + rows, left : left + columns] = grey
     return padded

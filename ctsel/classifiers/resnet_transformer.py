@@ -1,0 +1,49 @@
+"""The paper's classifier (appendix A)."""
+
+import torch
+from torch import Tensor, nn
+
+from ctsel.networks.resnet import ResNet
+from ctsel.networks.weights import hub_file, read_state
+
+REPOSITORY = "timm/resnet34.tv_in1k"
+LAYERS = HEADS = 6
+WIDTH = 384  # the paper's 512 does not divide by its 6 heads
+Z_FREQUENCIES = 8
+CHUNK_SLICES = {"cpu": 4, "cuda": 256, "mps": 32}  # on a CPU, what fits its cache
+
+
+class ResNetTransformer(nn.Module):
+    """ImageNet ResNet-34 on each slice and a Transformer across them, as in the paper."""
+
+    def __init__(self, n_classes: int, width: int) -> None:
+        super().__init__()
+        self.resnet = ResNet([3, 4, 6, 3])
+        self.project = nn.Sequential(nn.Linear(512, 512), nn.ReLU(), nn.Linear(512, WIDTH))
+        self.place = nn.Linear(Z_FREQUENCIES, WIDTH)
+        nn.init.normal_(self.place.weight, std=0.02)  # at first, what a slice shows must dominate
+        self.layers = nn.ModuleList(
+            nn.TransformerEncoderLayer(WIDTH, HEADS, 4 * WIDTH, batch_first=True, norm_first=True)
+            for _ in range(LAYERS)
+        )
+        self.head = nn.Sequential(nn.LayerNorm(WIDTH), nn.Linear(WIDTH, n_classes))
+
+    def load_pretrained(self) -> None:
+        self.resnet.load_colour_weights(read_state(hub_file(REPOSITORY)))
+
+    def forward(self, slices: Tensor, z: Tensor, padding: Tensor) -> tuple[Tensor, Tensor]:
+        real = ~padding
+        features = z.new_zeros(*z.shape, 512)
+        # Padding stays out of the ResNet, where it would skew the batch statistics.
+        images = slices[real]
+        chunks = [images] if self.training else images.split(CHUNK_SLICES[images.device.type])
+        features[real] = torch.cat([self.resnet(chunk).mean(dim=(2, 3)) for chunk in chunks])
+        waves = torch.cos(z[..., None] * torch.pi * torch.arange(Z_FREQUENCIES, device=z.device))
+        tokens = self.project(features) + self.place(waves)
+        for layer in self.layers:
+            tokens = layer(tokens, src_key_padding_mask=padding)
+        # A scan's logits are the mean of its slices', so each slice's share is exact.
+        votes = self.head(tokens).float().masked_fill(padding[..., None], 0)
+        for_disease = votes[..., 1:].logsumexp(dim=-1) - votes[..., 0]
+        weights = for_disease.masked_fill(padding, -torch.inf).softmax(dim=1)
+        return votes.sum(dim=1) / real.sum(dim=1, keepdim=True), weights

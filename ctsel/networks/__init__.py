@@ -1,0 +1,1 @@
+"""What encoders and classifiers share: devices, weights and the ResNet."""

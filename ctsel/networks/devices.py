@@ -1,0 +1,59 @@
+"""Where networks run, and in what precision."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from ctsel.errors import CtselError, UsageError
+
+Module = TypeVar("Module", bound=nn.Module)
+
+
+def resolve_device(name: str) -> torch.device:
+    present: dict[str, Callable[[], bool]] = {
+        "cuda": torch.cuda.is_available,
+        "mps": torch.backends.mps.is_available,
+        "cpu": lambda: True,
+    }
+    if name == "auto":
+        return torch.device(next(kind for kind, there in present.items() if there()))
+    if name not in present or not present[name]():
+        raise UsageError(f"PyTorch finds no {name} device here. Use --device auto or cpu.")
+    return torch.device(name)
+
+
+def fast_dtype(device: torch.device) -> torch.dtype:
+    """A 16-bit type where the hardware has one. Emulated, it is several times slower than fp32."""
+    if os.environ.get("CTSEL_FP32"):
+        return torch.float32
+    if device.type == "cuda":
+        return torch.float16
+    if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported():
+        return torch.bfloat16
+    return torch.float32
+
+
+def for_inference(module: Module, device: torch.device) -> Module:
+    """Make a module fast and unfit for training. Parts that know how have a `freeze(device)`."""
+    module.eval().requires_grad_(False).to(device)
+    for part in list(module.modules()):
+        if callable(freeze := getattr(part, "freeze", None)):
+            freeze(device)
+    return module
+
+
+def upload(tensor: Tensor, device: torch.device) -> Tensor:
+    pinned = device.type == "cuda"
+    return (tensor.pin_memory() if pinned else tensor).to(device, non_blocking=pinned)
+
+
+@contextmanager
+def explaining_memory(remedy: str) -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise CtselError(f"The GPU ran out of memory. {remedy}, or use --device cpu.") from error
