@@ -1,0 +1,1 @@
+"""One scan to its slices, through the cache."""

@@ -1,0 +1,67 @@
+"""Running an encoder. This is the host's side: the first import of torch in a compression."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from ctsel.errors import PluginError
+from ctsel.extension.encoder import Encoder
+from ctsel.networks.devices import explaining_memory, for_inference, resolve_device, upload
+from ctsel.networks.weights import loading, state_hash
+from ctsel.pipeline import host
+from ctsel.pipeline.recipe import EncoderChoice
+from ctsel.scans.scan import Pixels
+
+BATCH_PIXELS = {"cpu": 16 * 96**2, "cuda": 64 * 224**2, "mps": 32 * 224**2}
+
+
+@dataclass(frozen=True)
+class Loaded:
+    encoder: Encoder
+    device: torch.device
+    weights_hash: str
+
+
+def device_name(device: str) -> str:
+    return resolve_device(device).type
+
+
+def describe(choice: EncoderChoice, device: str) -> tuple[int, bool, str, str]:
+    """The slice size, whether to resize bicubically, the weights' hash and the device."""
+    with host.loading:
+        loaded = _load(choice, device)
+    return loaded.encoder.size, loaded.encoder.bicubic, loaded.weights_hash, loaded.device.type
+
+
+@torch.inference_mode()
+def embed(choice: EncoderChoice, device: str, squares: Pixels) -> NDArray[np.float32]:
+    """Features, (n, d), of 8-bit squares, (n, size, size)."""
+    with host.loading:
+        loaded = _load(choice, device)
+    encoder, where = loaded.encoder, loaded.device
+    mean, std = (torch.tensor(v, device=where).view(-1, 1, 1) for v in (encoder.mean, encoder.std))
+    batch = max(2, BATCH_PIXELS[where.type] // encoder.size**2)
+    with explaining_memory("Lower --workers"):
+        slices = upload(torch.from_numpy(squares), where)[:, None]
+        parts = [encoder.module((part / 255 - mean) / std) for part in slices.split(batch)]
+        features = torch.cat(parts).float().cpu().numpy()
+    if features.ndim != 2 or len(features) != len(squares) or not np.isfinite(features).all():
+        raise PluginError(f"{choice.plugin} must give one row of finite features for each slice.")
+    return features
+
+
+@lru_cache(maxsize=2)  # a compressor's and a classifier's
+@torch.inference_mode(False)
+def _load(choice: EncoderChoice, device: str) -> Loaded:
+    where, build = resolve_device(device), choice.plugin.function
+    with loading(f"the encoder {choice.name}"):
+        encoder = build(choice.name.partition(":")[2], choice.weights)
+    if not isinstance(encoder, Encoder):
+        raise PluginError(f"{choice.plugin} must return a ctsel.Encoder.")
+    weights_hash = state_hash(encoder.module.state_dict())
+    with explaining_memory("Free some"):
+        for_inference(encoder.module, where)
+    return Loaded(encoder, where, weights_hash)

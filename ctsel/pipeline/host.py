@@ -1,0 +1,30 @@
+"""Calls that belong in the process that holds the networks.
+
+A local worker hands them to its parent, so that torch and each model load once a run and a GPU has
+one context. Anywhere else, as in the Python API or on a cluster, they are ordinary calls.
+"""
+
+import threading
+from collections.abc import Callable
+from pkgutil import resolve_name
+from typing import Any
+
+forward: Callable[..., Any] | None = None
+"""Set in a local worker: sends a call to the parent."""
+
+serving = threading.local()
+"""Its `threads`, where set, is how many cores a call on this thread may take."""
+
+loading = threading.RLock()
+"""Held while importing and building networks, which several threads may ask for at once."""
+
+
+def on_host(function: str, *arguments: Any) -> Any:
+    """Call "module:function". It goes by name so that workers never import torch."""
+    if forward is not None:
+        return forward(function, *arguments)
+    with loading:
+        target = resolve_name(function)
+    if threads := getattr(serving, "threads", None):
+        resolve_name("torch:set_num_threads")(threads)
+    return target(*arguments)

@@ -1,0 +1,72 @@
+"""A scan as a classifier takes it: compressed, then as small pictures or as features."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ctsel.extension.plugin import ClassifierPlugin, Plugin
+from ctsel.pipeline.cache import Entry
+from ctsel.pipeline.compress import apply
+from ctsel.pipeline.compressed import Compressed
+from ctsel.pipeline.recipe import EncoderChoice, Recipe
+from ctsel.pipeline.workspace import Workspace
+from ctsel.scans.imaging import squares
+from ctsel.scans.scan import Pixels
+
+
+@dataclass(frozen=True)
+class Input:
+    slices: Pixels
+    """8-bit squares, (m, size, size), or features, (m, d)."""
+    z: NDArray[np.float32]
+    """Each slice's place in the range, from 0 at its top to 1 at its bottom."""
+
+
+@dataclass(frozen=True)
+class Preparation:
+    recipe: Recipe
+    size: int
+    encoder: EncoderChoice | None
+    """Set for a classifier of features."""
+
+    @classmethod
+    def of(cls, recipe: Recipe, classifier: ClassifierPlugin, encoder: str | None) -> "Preparation":
+        """A named encoder serves the classifier too; otherwise it has a default of its own."""
+        features = None
+        if classifier.input == "features":
+            features = EncoderChoice.of(encoder or classifier.encoder, recipe.encoder.weights)
+        return cls(recipe, classifier.size, features)
+
+    @property
+    def plugins(self) -> list[Plugin]:
+        return [*self.recipe.plugins, *([self.encoder.plugin] if self.encoder else [])]
+
+    def key(self, workspace: Workspace) -> str:
+        return workspace.key(
+            self.recipe.identity, self.size, self.encoder and self.encoder.identity
+        )
+
+    def __call__(self, workspace: Workspace) -> tuple[Compressed, Input]:
+        compressed = apply(self.recipe, workspace)
+        with workspace.stopwatch("prepare"):
+            entry = workspace.cache.remember(
+                "inputs", self.key(workspace), lambda: self._entry(workspace, compressed)
+            )
+        if self.encoder:
+            workspace.rests_on(self.encoder, entry.facts["weights_hash"])
+        return compressed, Input(**entry.arrays)
+
+    def _entry(self, workspace: Workspace, compressed: Compressed) -> Entry:
+        indices, span = compressed.indices, compressed.span
+        if self.encoder and indices:
+            slices = workspace.features(self.encoder, indices)
+        elif self.encoder:
+            slices = workspace.embed(self.encoder, compressed.pixels())
+        elif indices:
+            slices = workspace.squares(indices, self.size)
+        else:
+            slices = squares(compressed.pixels(), self.size, aspect=workspace.aspect)
+        z = (np.array(compressed.places, np.float32) - span.start) / max(len(span) - 1, 1)
+        weights_hash = workspace.weights_hashes[self.encoder.name] if self.encoder else None
+        return Entry({"weights_hash": weights_hash}, {"slices": slices, "z": z})

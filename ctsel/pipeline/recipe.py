@@ -1,0 +1,122 @@
+"""How a scan is to be compressed, with every default resolved."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from hashlib import file_digest
+from numbers import Integral
+from pathlib import Path
+from typing import Any, get_args
+
+from ctsel.errors import UsageError
+from ctsel.extension.compressor import Compressor
+from ctsel.extension.plugin import CompressorPlugin, EncoderPlugin, Plugin, Range
+from ctsel.extension.registry import registry
+
+DEFAULT_METHOD, DEFAULT_M, DEFAULT_ENCODER = "css", 16, "resnet18"
+PAPER_ENCODER = "medclip"
+ARGUMENTS = ("method", "m", "range", "encoder", "weights", "options", "seed")
+
+
+@dataclass(frozen=True)
+class EncoderChoice:
+    name: str
+    weights: Path | None
+    identity: str
+    """Changes whenever the features may, and is known without loading the network."""
+    required_hash: str | None = None
+    """Set by a trained model, which must not be fed from other weights."""
+
+    @classmethod
+    def of(
+        cls, name: str, weights: Path | str | None = None, required_hash: str | None = None
+    ) -> EncoderChoice:
+        family, _, variant = name.partition(":")
+        plugin = registry().encoders[family]
+        identity = [name, plugin.identity]
+        if plugin.weights_identity:
+            identity.append(plugin.weights_identity(variant))
+        path = Path(weights).resolve() if weights else None
+        if path:
+            if not path.is_file():
+                raise UsageError(f"There is no weights file {path}. Give its place with --weights.")
+            with path.open("rb") as file:
+                identity.append(file_digest(file, "sha256").hexdigest())
+        return cls(name, path, " ".join(identity), required_hash)
+
+    @property
+    def plugin(self) -> EncoderPlugin:
+        return registry().encoders[self.name.partition(":")[0]]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    method: str
+    m: int | None
+    """None for a method that keeps every slice."""
+    range: Range
+    encoder: EncoderChoice
+    options: dict[str, Any]
+    seed: int
+    unregistered: CompressorPlugin | None = field(default=None, repr=False)
+
+    @classmethod
+    def of(
+        cls,
+        method: str | Compressor = DEFAULT_METHOD,
+        m: int | None = DEFAULT_M,
+        *,
+        range: Range | None = None,
+        encoder: str | None = None,
+        weights: Path | str | None = None,
+        options: Mapping[str, Any] | None = None,
+        seed: int = 0,
+        paper: bool = False,
+    ) -> Recipe:
+        if isinstance(method, str):
+            plugin, unregistered = registry().compressors[method], None
+        else:
+            name = getattr(method, "__name__", type(method).__name__)
+            plugin = unregistered = CompressorPlugin(name=name, target=method)
+        if not plugin.keeps_all and (not isinstance(m, Integral) or m < 1):
+            raise UsageError(f"m must be a whole number of 1 or more, not {m!r}.")
+        if range not in (None, *get_args(Range)):
+            raise UsageError(f"range is 'lungs' or 'scan', not {range!r}.")
+        if seed < 0:
+            raise UsageError(f"seed must be 0 or more, not {seed}.")
+        return cls(
+            plugin.name,
+            None if plugin.keeps_all or m is None else int(m),
+            range or ("scan" if paper else plugin.range),
+            EncoderChoice.of(encoder or (PAPER_ENCODER if paper else DEFAULT_ENCODER), weights),
+            plugin.options(options or {}),
+            seed,
+            unregistered,
+        )
+
+    @property
+    def plugin(self) -> CompressorPlugin:
+        return self.unregistered or registry().compressors[self.method]
+
+    @property
+    def plugins(self) -> list[Plugin]:
+        return [self.plugin, self.encoder.plugin]
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """All that the result depends on, beside the scan."""
+        encoder = self.encoder.identity
+        return self.plugin.identity, self.m, self.range, encoder, self.options, self.seed
+
+    def arguments(self) -> dict[str, Any]:
+        """JSON from which `of` makes this recipe again."""
+        return {
+            "method": self.method,
+            "m": self.m,
+            "range": self.range,
+            "encoder": self.encoder.name,
+            "weights": self.encoder.weights and str(self.encoder.weights),
+            "options": self.options,
+            "seed": self.seed,
+        }
