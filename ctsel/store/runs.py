@@ -1,0 +1,187 @@
+"""A run's life: started or continued, written scan by scan, and ended."""
+
+from __future__ import annotations
+
+import json
+import platform
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cache
+from hashlib import sha256
+from importlib.metadata import version
+from typing import Any
+
+import psutil
+
+from ctsel.errors import CtselError
+from ctsel.store import schema
+from ctsel.store.database import Database, Row
+
+LIBRARIES = ("ctsel", "numpy", "torch", "timm", "pydicom", "nibabel", "imagecodecs", "scikit-learn")
+OPTION_COLUMNS = ("method", "m", "seed", "range", "classifier")
+
+
+@dataclass(frozen=True)
+class Run:
+    database: Database
+    id: int
+    continued: bool = False
+
+    @property
+    def row(self) -> Row:
+        return self.database.select("runs", id=self.id)[0]
+
+    def select(self, table: str, **where: Any) -> list[Row]:
+        return self.database.select(table, run_id=self.id, **where)
+
+    def replace(self, table: str, rows: list[Row], **where: Any) -> None:
+        self.database.replace(table, rows, run_id=self.id, **where)
+
+    def update(self, **columns: Any) -> None:
+        self.database.update("runs", columns, id=self.id)
+
+    def note(self, **details: Any) -> None:
+        self.update(details=self.row["details"] | details)
+
+    def measure(self, metrics: Mapping[str, float | None], fold: int | None = None) -> None:
+        rows = [{"name": name, "value": value} for name, value in metrics.items()]
+        self.replace("metrics", rows, fold=fold)
+
+    def metrics(self, fold: int | None = None) -> dict[str, float | None]:
+        return {row["name"]: row["value"] for row in self.select("metrics", fold=fold)}
+
+    def children(self) -> list[Run]:
+        return [
+            Run(self.database, r["id"]) for r in self.database.select("runs", parent_id=self.id)
+        ]
+
+    def child(self, options: Mapping[str, Any]) -> Run:
+        """The run for one cell of a benchmark. A continued benchmark finds the same ones."""
+        parent = self.row
+        signature = _signature(options)
+        for row in self.database.select("runs", parent_id=self.id, signature=signature):
+            return Run(self.database, row["id"], continued=True)
+        command, versions = parent["command"], parent["versions"]
+        return _create(self.database, command, options, signature, versions, parent_id=self.id)
+
+    def finish(self) -> None:
+        self.update(status="finished", finished_at=_now())
+
+    def forget_scan(self, scan_id: int, tables: Iterable[str] = schema.PER_SCAN) -> None:
+        for run in (self, *self.children()):
+            for table in tables:
+                self.database.delete(table, run_id=run.id, scan_id=scan_id)
+
+
+@contextmanager
+def running(
+    database: Database,
+    command: str,
+    options: Mapping[str, Any],
+    *,
+    plugins: Mapping[str, str] | None = None,
+    identity: object = None,
+) -> Iterator[Run]:
+    """A new run, or the unfinished one with the same command, options and `identity`."""
+    versions = {**_versions(), **(plugins or {})}
+    signature = _signature([command, options, versions, identity])
+    with database.writing():
+        notice_deaths(database)
+        same = database.select("runs", signature=signature, parent_id=None)
+        if stopped := [row for row in same if row["status"] in ("interrupted", "failed")]:
+            run = Run(database, stopped[-1]["id"], continued=True)
+            for part in (run, *run.children()):
+                if part.row["status"] != "finished":
+                    part.update(status="running", error=None, process=_process())
+        else:
+            run = _create(database, command, options, signature, versions)
+    try:
+        yield run
+    except BaseException as error:
+        # Should even this write fail, as on a full disk, the dead process gives the run away.
+        with suppress(CtselError):
+            _stop(run, "interrupted" if _is_interruption(error) else "failed", str(error) or None)
+        raise
+    run.finish()
+
+
+def notice_deaths(database: Database) -> None:
+    """Mark runs as interrupted whose process, on this computer, is gone."""
+    for row in database.select("runs", status="running", parent_id=None):
+        if _is_dead(row["process"]):
+            _stop(Run(database, row["id"]), "interrupted", None)
+
+
+def _create(
+    database: Database,
+    command: str,
+    options: Mapping[str, Any],
+    signature: str,
+    versions: Mapping[str, str],
+    parent_id: int | None = None,
+) -> Run:
+    run_id = database.create(
+        "runs",
+        parent_id=parent_id,
+        command=command,
+        status="running",
+        started_at=_now(),
+        device="cpu",
+        options=json.loads(json.dumps(options, default=str)),
+        versions=versions,
+        details={},
+        signature=signature,
+        process=_process(),
+        **{name: options.get(name) for name in OPTION_COLUMNS},
+    )
+    return Run(database, run_id)
+
+
+def _stop(run: Run, status: str, error: str | None) -> None:
+    with run.database.writing():
+        for which in ({"id": run.id}, {"parent_id": run.id}):
+            run.database.update(
+                "runs", {"status": status, "error": error}, status="running", **which
+            )
+
+
+def _is_interruption(error: BaseException) -> bool:
+    """Whether the run was stopped from outside: by a signal, or by its disk."""
+    from_disk = isinstance(error, OSError) or hasattr(error.__cause__, "orig")
+    return from_disk or not isinstance(error, Exception)
+
+
+def _process() -> Row:
+    process = psutil.Process()
+    return {"host": platform.node(), "pid": process.pid, "started": _start_after_boot(process)}
+
+
+def _is_dead(recorded: Row) -> bool:
+    if recorded["host"] != platform.node():
+        return False
+    try:
+        process = psutil.Process(recorded["pid"])
+        reused = abs(_start_after_boot(process) - recorded["started"]) > 2
+        return reused or process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def _start_after_boot(process: psutil.Process) -> float:
+    """Seconds from boot to the process's start, which setting the clock does not change."""
+    return process.create_time() - psutil.boot_time()
+
+
+def _signature(what: object) -> str:
+    return sha256(json.dumps(what, sort_keys=True, default=str).encode()).hexdigest()[:24]
+
+
+@cache
+def _versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {name: version(name) for name in LIBRARIES}
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
