@@ -1,0 +1,93 @@
+"""How well probabilities of disease match the truth. A figure that has no meaning is None."""
+
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Metrics = dict[str, float | None]
+Flags = NDArray[np.bool_]
+Vector = NDArray[np.float64]
+
+THRESHOLD = 0.5
+CALIBRATION_BINS = 10
+RESAMPLES = 1000
+Z_95 = 1.959964
+SCORES = ("accuracy", "recall", "specificity", "precision", "f1", "auc", "brier", "ece")
+
+
+def measure(ill: Flags, probability: Vector, weight: ArrayLike = 1.0) -> Metrics:
+    weight = np.broadcast_to(weight, ill.shape)
+    tn, fp, fn, tp = np.bincount(2 * ill + (probability >= THRESHOLD), weight, 4).tolist()
+    n = tn + fp + fn + tp
+    gaps = np.bincount(calibration_bins(probability), weight * (probability - ill))
+    return {
+        "accuracy": (tp + tn) / n,
+        "recall": share(tp, tp + fn),
+        "specificity": share(tn, tn + fp),
+        "precision": share(tp, tp + fp),
+        "f1": share(2 * tp, 2 * tp + fp + fn),
+        "auc": _auc(ill, probability, weight),
+        "brier": float(weight @ (probability - ill) ** 2) / n,
+        "ece": float(np.abs(gaps).sum()) / n,
+        **{"true_negative": tn, "false_positive": fp, "false_negative": fn, "true_positive": tp},
+    }
+
+
+def intervals(ill: Flags, probability: Vector, patients: Sequence[Hashable]) -> Metrics:
+    """95% intervals, as `name_low` and `name_high`, from resampling patients."""
+    numbers = {patient: number for number, patient in enumerate(dict.fromkeys(patients))}
+    patient = np.array([numbers[name] for name in patients])
+    resampled = [measure(ill, probability, counts[patient]) for counts in resamples(len(numbers))]
+    observed, called = measure(ill, probability), probability >= THRESHOLD
+    among = {"accuracy": ill | ~ill, "recall": ill, "specificity": ~ill, "precision": called}
+    bounds: Metrics = {}
+    for name in SCORES:
+        if (value := observed[name]) is None:
+            continue
+        ends = percentiles([v for sample in resampled if (v := sample[name]) is not None])
+        if name in among:  # resampling alone would call 10 right out of 10 a certainty
+            ends += wilson(value, len(set(patient[among[name]])))
+        bounds |= {f"{name}_low": min(ends), f"{name}_high": max(ends)}
+    return bounds
+
+
+def over_folds(folds: Sequence[Metrics]) -> Metrics:
+    """`name_mean` and `name_sd`, over the folds in which the figure has a meaning."""
+    spread: Metrics = {}
+    for name in SCORES:
+        if len(values := [v for fold in folds if (v := fold[name]) is not None]) > 1:
+            spread[f"{name}_mean"] = float(np.mean(values))
+            spread[f"{name}_sd"] = float(np.std(values, ddof=1))
+    return spread
+
+
+def resamples(count: int) -> list[NDArray[np.int16]]:
+    """How often each of `count` cases is drawn, in each bootstrap sample."""
+    rng = np.random.default_rng(0)
+    draws = (rng.integers(count, size=count) for _ in range(RESAMPLES))
+    return [np.bincount(draw, minlength=count).astype(np.int16) for draw in draws]
+
+
+def percentiles(values: ArrayLike) -> list[float]:
+    return np.percentile(np.asarray(values), [2.5, 97.5]).tolist()
+
+
+def wilson(proportion: float, n: int) -> list[float]:
+    centre = proportion + Z_95**2 / (2 * n)
+    half = Z_95 * (proportion * (1 - proportion) / n + Z_95**2 / (4 * n**2)) ** 0.5
+    return [min(max((centre + side * half) / (1 + Z_95**2 / n), 0), 1) for side in (-1, 1)]
+
+
+def calibration_bins(probability: Vector) -> NDArray[np.intp]:
+    return np.minimum((probability * CALIBRATION_BINS).astype(np.intp), CALIBRATION_BINS - 1)
+
+
+def share(part: float, whole: float) -> float | None:
+    return float(part / whole) if whole else None
+
+
+def _auc(ill: Flags, probability: Vector, weight: Vector) -> float | None:
+    rank = np.unique(probability, return_inverse=True)[1]
+    of_ill, of_well = np.bincount(rank, weight * ill), np.bincount(rank, weight * ~ill)
+    return share(np.dot(of_ill, np.cumsum(of_well) - of_well / 2), of_ill.sum() * of_well.sum())
