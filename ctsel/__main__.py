@@ -1,0 +1,3 @@
+from ctsel.cli import main
+
+main()

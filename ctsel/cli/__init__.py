@@ -1,0 +1,14 @@
+"""The command line. Each command parses, calls a workflow and prints, and imports on use."""
+
+import os
+import signal
+import sys
+
+
+def main() -> None:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # as from Slurm: stop as on Ctrl-C
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    from ctsel.cli.app import app
+
+    app(prog_name="ctsel")

@@ -1,0 +1,76 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from ctsel.cli import options
+from ctsel.cli.command import group
+from ctsel.cli.output import finish
+from ctsel.workflows.cohort import Cohort
+from ctsel.workflows.session import Session
+
+if TYPE_CHECKING:
+    from ctsel.workflows.labelled import Labelling
+    from ctsel.workflows.training import Training
+
+
+def lesions(
+    cohort: Cohort = group(options.cohort),
+    *,
+    lesions: Annotated[
+        Path, Option(help="A table of z ranges, slice ranges or masks, or a folder of NIfTI masks.")
+    ],
+    methods: options.Methods = None,
+    ms: options.Ms = None,
+    seeds: Annotated[
+        int, Option(min=1, help="Seeds to average over, for methods that use one.")
+    ] = 10,
+    settings: dict[str, Any] = group(options.settings),
+    session: Session = group(options.session),
+    as_json: options.Json = False,
+) -> None:
+    """How many known lesions each method keeps. By default every method, at m = 4, 8, 16 and 32."""
+    from ctsel.workflows.benchmarks.grid import grid
+    from ctsel.workflows.benchmarks.lesions import benchmark_lesions
+
+    recipes = grid(methods or (), ms or (4, 8, 16, 32), **settings)
+    finish(benchmark_lesions(session, cohort, lesions, recipes, seeds), as_json)
+
+
+def accuracy(
+    cohort: Cohort = group(options.cohort),
+    labelling: "Labelling" = group(options.labelling),
+    methods: options.Methods = None,
+    ms: options.Ms = None,
+    settings: dict[str, Any] = group(options.settings),
+    training: "Training" = group(options.training),
+    session: Session = group(options.session),
+    as_json: options.Json = False,
+) -> None:
+    """The paper's Tables 1 to 3, on the same folds. By default every method, at m = 4, 8 and 16."""
+    from ctsel.workflows.benchmarks.accuracy import benchmark_accuracy
+    from ctsel.workflows.benchmarks.grid import grid
+
+    recipes = grid(methods or (), ms or (4, 8, 16), **settings)
+    finish(benchmark_accuracy(session, cohort, labelling, recipes, training), as_json)
+
+
+def speed(
+    cohort: Cohort = group(options.cohort),
+    model: Annotated[
+        Path | None, Option(help="The model to time; by default an untrained --classifier.")
+    ] = None,
+    classifier: options.Classifier = "resnet34-transformer",
+    methods: options.Methods = None,
+    ms: options.Ms = None,
+    settings: dict[str, Any] = group(options.settings),
+    session: Session = group(options.session),
+    as_json: options.Json = False,
+) -> None:
+    """The paper's Table 4, and the time from files to answer. By default every method, at m = 4 and 16."""
+    from ctsel.workflows.benchmarks.grid import grid
+    from ctsel.workflows.benchmarks.speed import benchmark_speed, model_to_time
+
+    recipes = grid(methods or (), ms or (4, 16), **settings)
+    with model_to_time(model, classifier, recipes[0], settings.get("encoder")) as timed:
+        finish(benchmark_speed(session, cohort, timed, recipes), as_json)

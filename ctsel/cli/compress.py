@@ -1,0 +1,40 @@
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Option
+
+from ctsel.cli import options
+from ctsel.cli.command import group
+from ctsel.cli.output import finish
+from ctsel.workflows.cohort import Cohort
+from ctsel.workflows.session import Session
+
+FORMAT_HELP = (
+    "dicom copies the original files and adds a key-image document: "
+    "it is the only output that carries the files' patient tags."
+)
+
+
+def compress(
+    cohort: Cohort = group(options.cohort),
+    recipe: dict[str, Any] = group(options.recipe_arguments),
+    out: Annotated[
+        Path | None, Option(help="The output folder; by default one in compressed/.")
+    ] = None,
+    format: Annotated[
+        Literal["nifti", "npy", "png", "dicom", "none"], Option(help=FORMAT_HELP)
+    ] = "nifti",
+    preview: Annotated[
+        bool, Option("--preview", help="Add a contact sheet for each scan.")
+    ] = False,
+    session: Session = group(options.session),
+    as_json: options.Json = False,
+) -> None:
+    """Reduce each scan to m slices."""
+    from ctsel.pipeline.recipe import Recipe
+    from ctsel.workflows.compress import compress
+
+    finish(
+        compress(session, cohort, Recipe.of(**recipe), out=out, format=format, preview=preview),
+        as_json,
+    )

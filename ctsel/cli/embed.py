@@ -1,0 +1,22 @@
+from ctsel.cli import options
+from ctsel.cli.command import group
+from ctsel.cli.output import finish
+from ctsel.workflows.cohort import Cohort
+from ctsel.workflows.session import Session
+
+
+def embed(
+    cohort: Cohort = group(options.cohort),
+    encoder: options.Encoder = None,
+    weights: options.Weights = None,
+    range: options.Range = "scan",
+    preset: options.Preset = None,
+    session: Session = group(options.session),
+    as_json: options.Json = False,
+) -> None:
+    """Embed slices into the cache, so that later runs need no encoder."""
+    from ctsel.pipeline.recipe import Recipe
+    from ctsel.workflows.embed import embed
+
+    recipe = Recipe.of(encoder=encoder, weights=weights, range=range, paper=bool(preset))
+    finish(embed(session, cohort, recipe.encoder, recipe.range), as_json)

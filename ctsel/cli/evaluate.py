@@ -1,0 +1,23 @@
+from ctsel.cli import options
+from ctsel.cli.command import group
+from ctsel.cli.output import finish
+from ctsel.workflows.cohort import Cohort
+from ctsel.workflows.session import Session
+
+
+def eval_(
+    cohort: Cohort = group(options.cohort),
+    model: options.ModelFolder = None,
+    labels: options.Labels = None,
+    weights: options.Weights = None,
+    run_id: options.RunId = None,
+    session: Session = group(options.session),
+    as_json: options.Json = False,
+) -> None:
+    """Measure a model on labelled scans, or a run's out-of-fold predictions."""
+    from ctsel.workflows.evaluate import evaluate
+    from ctsel.workflows.predictions import Screening
+
+    options.refuse_both(cohort, run_id)
+    screening = Screening.of(session, cohort, model, labels, weights, need_labels=True)
+    finish(evaluate(session, screening, run_id), as_json)

@@ -1,0 +1,188 @@
+"""Options that several commands take, and the groups that they come in."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from typer import Argument, Option
+
+from ctsel.cli.command import group
+from ctsel.errors import UsageError
+
+if TYPE_CHECKING:
+    from ctsel.workflows.cohort import Cohort
+    from ctsel.workflows.labelled import Labelling
+    from ctsel.workflows.session import Session
+    from ctsel.workflows.training import Training
+
+
+def _names(shelf: str) -> Any:
+    def complete(incomplete: str) -> Iterator[str]:
+        from ctsel.extension.registry import registry
+
+        return (name for name in getattr(registry(), shelf) if name.startswith(incomplete))
+
+    return complete
+
+
+Db = Annotated[Path, Option(envvar="CTSEL_DB", help="The run database.")]
+CacheFolder = Annotated[
+    Path | None,
+    Option("--cache", envvar="CTSEL_CACHE", help="The cache folder; by default the user's."),
+]
+WorkerCount = Annotated[
+    int | None, Option(min=0, help="Worker processes; by default one a core, and 0 for none.")
+]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+RunId = Annotated[
+    int | None,
+    Option("--run", metavar="ID", help="An earlier run; by default the newest that fits."),
+]
+Method = Annotated[
+    str | None, Option(help="The compressor; css by default.", autocompletion=_names("compressors"))
+]
+Methods = Annotated[
+    list[str] | None,
+    Option("--method", help="A compressor; repeat for more.", autocompletion=_names("compressors")),
+]
+M = Annotated[int | None, Option("-m", min=1, help="Slices to keep; 16 by default.")]
+Ms = Annotated[list[int] | None, Option("-m", min=1, help="Slices to keep; repeat for more.")]
+Encoder = Annotated[
+    str | None,
+    Option(
+        help="resnet18 (the default), medclip, biomedclip, timm:NAME, open_clip:NAME or a plug-in.",
+        autocompletion=_names("encoders"),
+    ),
+]
+Classifier = Annotated[str, Option(help="The classifier.", autocompletion=_names("classifiers"))]
+Weights = Annotated[Path | None, Option(help="The encoder's weights, in place of a download.")]
+Range = Annotated[
+    Literal["lungs", "scan"] | None, Option(help="Choose among the slices with lung, or among all.")
+]
+Preset = Annotated[
+    Literal["paper"] | None,
+    Option(help="As published: whole scan, MedCLIP and its training recipe."),
+]
+Labels = Annotated[
+    Path | None, Option(help="A table with scan and label, and optionally patient and fold.")
+]
+ModelFolder = Annotated[Path | None, Option(help="The folder that train wrote.")]
+
+
+def session(
+    db: Db = Path("ctsel.db"),
+    cache: CacheFolder = None,
+    device: Annotated[
+        Literal["auto", "cpu", "cuda", "mps"], Option(help="Where networks run.")
+    ] = "auto",
+    workers: WorkerCount = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Work on this Dask scheduler's workers.")
+    ] = None,
+) -> "Session":
+    from ctsel.workflows.session import Session
+
+    return Session(db, cache, device, workers, scheduler)
+
+
+def history(db: Db = Path("ctsel.db")) -> "Session":
+    return session(db)
+
+
+def workers_only(workers: WorkerCount = None) -> "Session":
+    return session(workers=workers)
+
+
+def cohort(
+    paths: Annotated[
+        list[str] | None,
+        Argument(metavar="PATH...", help="Scans, or folders or ZIP archives of them."),
+    ] = None,
+    series: Annotated[
+        str | None, Option(help="A series' number, UID or part of its description, or all.")
+    ] = None,
+    allow_gaps: Annotated[
+        bool, Option("--allow-gaps", help="Accept scans from which slices are missing.")
+    ] = False,
+    stack_direction: Annotated[
+        Literal["auto", "head-first", "base-first"], Option(help="Where image stacks start.")
+    ] = "auto",
+    stack_offset: Annotated[
+        int | None, Option(help="Add this to 16-bit images to get Hounsfield units.")
+    ] = None,
+) -> "Cohort":
+    from ctsel.scans.options import ReadOptions
+    from ctsel.workflows.cohort import Cohort
+
+    return Cohort.of(paths or (), ReadOptions(allow_gaps, stack_direction, stack_offset), series)
+
+
+def settings(
+    encoder: Encoder = None,
+    weights: Weights = None,
+    range: Range = None,
+    option: Annotated[
+        list[str] | None,
+        Option("--option", "-O", metavar="KEY=VALUE", help="An option of the method."),
+    ] = None,
+    seed: Annotated[
+        int | None, Option(min=0, max=2**32 - 1, help="The random seed; 0 by default.")
+    ] = None,
+    preset: Preset = None,
+) -> dict[str, Any]:
+    """Those arguments of `Recipe.of`, beside method and m, that were given."""
+    if wrong := [text for text in option or () if "=" not in text]:
+        raise UsageError(f"-O takes KEY=VALUE, not {wrong[0]!r}.")
+    options = dict(text.split("=", 1) for text in option or ()) or None
+    given = {
+        "encoder": encoder,
+        "weights": weights,
+        "range": range,
+        "options": options,
+        "seed": seed,
+        "paper": preset and True,
+    }
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def recipe_arguments(
+    method: Method = None, m: M = None, rest: dict[str, Any] = group(settings)
+) -> dict[str, Any]:
+    return {name: value for name, value in {"method": method, "m": m}.items() if value} | rest
+
+
+def labelling(
+    labels: Labels = None,
+    classes: Annotated[str | None, Option(metavar="A,B", help="Use only these classes.")] = None,
+    negative: Annotated[str | None, Option(help="The class that means no disease.")] = None,
+    balance: Annotated[
+        bool, Option("--balance", help="Draw equally many scans of each class.")
+    ] = False,
+    min_slices: Annotated[int, Option(min=0, help="Leave out scans with fewer slices.")] = 0,
+) -> "Labelling":
+    from ctsel.workflows.labelled import Labelling
+
+    names = [name.strip() for name in (classes or "").split(",") if name.strip()]
+    return Labelling(labels, names, negative, balance, min_slices)
+
+
+def training(
+    classifier: Classifier = "resnet34-transformer",
+    folds: Annotated[
+        int, Option(min=1, help="Cross-validation folds; 1 makes one 80:20 split.")
+    ] = 5,
+    epochs: Annotated[
+        int | None, Option(min=1, help="The most epochs; by default the classifier's own.")
+    ] = None,
+    batch_size: Annotated[int | None, Option(min=1, help="Scans a step.")] = None,
+    encoder: Encoder = None,
+    preset: Preset = None,
+) -> "Training":
+    from ctsel.workflows.training import Training
+
+    return Training(classifier, folds, epochs, batch_size, bool(preset), encoder)
+
+
+def refuse_both(cohort: "Cohort", run_id: int | None) -> None:
+    if cohort.paths and run_id is not None:
+        raise UsageError("Give either paths or --run, not both.")

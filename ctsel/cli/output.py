@@ -1,0 +1,130 @@
+"""Results, on stdout."""
+
+import json
+import sys
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+import typer
+
+from ctsel.reports.benchmark_tables import benchmark_tables
+from ctsel.reports.tables import Summary, Table, number, screening_tables, settings
+from ctsel.workflows.progress import printable, say
+
+if TYPE_CHECKING:
+    from ctsel.store.runs import Run
+
+MAX_ROWS = 40  # of scans or skipped paths; --json has them all
+FILES = {"out": "Output", "model": "Model", "worklist": "Worklist", "plot": "Plot"}
+UNWRAPPED_WIDTH = 10_000
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=1, default=str))
+
+
+def print_tables(tables: Iterable[Table]) -> None:
+    from rich import box, console, table, text
+
+    screen = console.Console(
+        width=None if sys.stdout.isatty() else UNWRAPPED_WIDTH, highlight=False, emoji=False
+    )
+
+    def plain(value: object, style: str = "") -> text.Text:
+        return text.Text("" if value is None else printable(value), style)  # never read as markup
+
+    for title, header, rows, notes in (vars(one).values() for one in tables):
+        grid = table.Table(
+            *(table.Column(plain(name), overflow="fold") for name in header),
+            box=box.SIMPLE_HEAD,
+            show_edge=False,
+            pad_edge=False,
+        )
+        for row in rows:
+            grid.add_row(*map(plain, row))
+        for part in (
+            [plain(title, "bold")] * bool(title)
+            + [grid]
+            + [plain(note, "dim") for note in notes]
+            + [""]
+        ):
+            with screen.capture() as captured:
+                screen.print(part)
+            print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+def print_summary(summary: Summary, as_json: bool) -> None:
+    report_problems(summary)
+    if as_json:
+        return print_json(summary)
+    print(
+        printable(
+            f"Run {summary['run']} ({summary['command']}, {summary['status']}): {settings(summary)}\n"
+        )
+    )
+    print_tables([*_scan_tables(summary), *screening_tables(summary), *benchmark_tables(summary)])
+    for name, title in FILES.items():
+        if summary.get(name):
+            print(printable(f"{title}: {summary[name]}"))
+    return None
+
+
+def finish(run: "Run", as_json: bool) -> None:
+    from ctsel.store.queries import summary
+
+    print_summary(result := summary(run), as_json)
+    exit_if_failed(result)
+
+
+def exit_if_failed(summary: Summary) -> None:
+    if summary["failed"]:
+        raise typer.Exit(1)
+
+
+def report_problems(summary: Summary) -> None:
+    skipped = summary["skipped"]
+    for problem in skipped[-MAX_ROWS:]:
+        say(f"Skipped {problem['path']}: {problem['reason']}")
+    if len(skipped) > MAX_ROWS:
+        say(f"Skipped {len(skipped) - MAX_ROWS} more; --json lists them all.")
+    for problem in summary["failed"]:
+        say(f"Failed {problem['path']}: {problem['reason']}")
+
+
+def _scan_tables(summary: Summary) -> Iterator[Table]:
+    scans = summary["scans"]
+    if summary["command"] == "triage":
+        header = ["scan", "decision", "probability", "key slices", "reason"]
+        rows = [
+            [s["id"], s["decision"], number(s["probability"]), _list(s["key_slices"]), s["reason"]]
+            for s in scans
+            if "decision" in s
+        ]
+    elif summary["command"] == "compress":
+        header = ["scan", "slices", "kept", ""]
+        rows = [
+            [
+                s["id"],
+                s["n_slices"],
+                _list(s["indices"]) or "interpolated",
+                "no lungs found" * (s["lungs_found"] is False),
+            ]
+            for s in scans
+        ]
+    elif summary["command"] == "embed":
+        header, rows = ["scan", "slices"], [[s["id"], s["n_slices"]] for s in scans]
+    else:
+        return
+    if rows:
+        yield Table(
+            "",
+            header,
+            rows[:MAX_ROWS],
+            [f"And {len(rows) - MAX_ROWS} more."] * (len(rows) > MAX_ROWS),
+        )
+
+
+def _list(indices: list[int] | None) -> str:
+    if indices and len(indices) > 8 and indices[-1] - indices[0] == len(indices) - 1:
+        return f"{indices[0]} to {indices[-1]}"
+    return " ".join(map(str, indices or ()))

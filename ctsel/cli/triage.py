@@ -1,0 +1,53 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from ctsel.cli import options
+from ctsel.cli.command import group
+from ctsel.cli.output import finish
+from ctsel.workflows.cohort import Cohort
+from ctsel.workflows.session import Session
+
+
+def triage(
+    cohort: Cohort = group(options.cohort),
+    model: options.ModelFolder = None,
+    labels: options.Labels = None,
+    weights: options.Weights = None,
+    run_id: options.RunId = None,
+    low: Annotated[
+        float | None, Option(help="Below this is negative; by default the model's, at first 0.4.")
+    ] = None,
+    high: Annotated[
+        float | None, Option(help="Above this is positive; by default the model's, at first 0.6.")
+    ] = None,
+    max_miss: Annotated[
+        float | None,
+        Option(
+            help="Set the model's --low so that at most this share of the ill is called negative."
+        ),
+    ] = None,
+    max_false_alarm: Annotated[
+        float | None,
+        Option(help="Set its --high so that at most this share of the healthy is called positive."),
+    ] = None,
+    reads: Annotated[
+        Path | None, Option(help="The worklist, with a radiologist's answers in its read column.")
+    ] = None,
+    out: Annotated[
+        Path | None, Option(help="The worklist to write; by default worklist-RUN.csv.")
+    ] = None,
+    session: Session = group(options.session),
+    as_json: options.Json = False,
+) -> None:
+    """Sort scans into negative, review and positive, and write a worklist."""
+    from ctsel.workflows.predictions import Screening
+    from ctsel.workflows.triage import Request, triage
+
+    options.refuse_both(cohort, run_id)
+    request = Request(
+        low, high, max_miss, max_false_alarm, reads and reads.absolute(), out and out.absolute()
+    )
+    screening = Screening.of(session, cohort, model, labels, weights, need_labels=False)
+    finish(triage(session, request, screening, run_id), as_json)

@@ -1,0 +1,58 @@
+"""A compressed scan in each output format. A writer is given a path without an extension."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from ctsel.pipeline.compressed import Compressed
+from ctsel.scans.imaging import lung_window
+from ctsel.scans.walk import OUTPUT_MARKER
+
+UNEVEN_NOTE = "ctsel: uneven slices; affine has mean spacing; true positions in JSON"
+
+
+def marked_folder(path: Path) -> Path:
+    """A folder that discovery will not take for scans."""
+    path.mkdir(exist_ok=True)
+    (path / OUTPUT_MARKER).touch()
+    return path
+
+
+def _nifti(compressed: Compressed, stem: Path) -> Path:
+    from ctsel.scans.nifti_writer import write_nifti
+
+    note = "ctsel: 8-bit windowed slices; no geometry" if compressed.scan.windowed else UNEVEN_NOTE
+    write_nifti(path := Path(f"{stem}.nii"), compressed.pixels(), compressed.affine, note)
+    return path
+
+
+def _npy(compressed: Compressed, stem: Path) -> Path:
+    np.save(path := Path(f"{stem}.npy"), np.ascontiguousarray(compressed.pixels()))
+    return path
+
+
+def _png(compressed: Compressed, stem: Path) -> Path:
+    from PIL import Image
+
+    folder = marked_folder(stem)
+    for number, image in zip(
+        compressed.indices or range(len(compressed)), lung_window(compressed.pixels()), strict=True
+    ):
+        Image.fromarray(image).save(folder / f"{number:04}.png", compress_level=1)
+    return folder
+
+
+def _dicom(compressed: Compressed, stem: Path) -> Path:
+    from ctsel.exports.key_images import write_key_images
+
+    write_key_images(compressed, folder := marked_folder(stem))
+    return folder
+
+
+WRITERS: dict[str, Callable[[Compressed, Path], Path]] = {
+    "nifti": _nifti,
+    "npy": _npy,
+    "png": _png,
+    "dicom": _dicom,
+}

@@ -1,0 +1,1 @@
+"""Grids of methods × m. Each cell is a child run."""

@@ -1,0 +1,65 @@
+"""A worker's side of the lesion benchmark: every cell on one scan, which is read once."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from statistics import fmean
+
+from ctsel.extension.compressor import Context, Selection
+from ctsel.pipeline.compress import apply
+from ctsel.pipeline.compressed import Compressed
+from ctsel.pipeline.recipe import Recipe
+from ctsel.pipeline.workspace import Workspace
+from ctsel.scans.lesions import Annotation, KnownLesion
+from ctsel.scans.scan import Scan
+from ctsel.screening.retention import keeps, keeps_centre, surviving_contrast
+from ctsel.workflows.record import Record, Row
+
+RANDOM_DRAWS = 200
+
+
+def random(scan: Scan, m: int, context: Context) -> Selection:
+    """The yardstick that any method should beat."""
+    return Selection(context.rng.choice(len(scan), m, replace=False))
+
+
+def measure_scan(
+    cells: Mapping[int, Recipe],
+    seeds: int,
+    annotations: Sequence[Annotation],
+    workspace: Workspace,
+    record: Record,
+) -> None:
+    lesions = [lesion for annotation in annotations for lesion in annotation.place(workspace.scan)]
+    anatomy = workspace.anatomy
+    top, bottom = anatomy.holding
+    for run_id, recipe in cells.items():
+        tries = [apply(recipe, workspace)]
+        more = range(1, RANDOM_DRAWS if recipe.unregistered else seeds) if tries[0].seeded else ()
+        tries += [apply(replace(recipe, seed=recipe.seed + n), workspace) for n in more]
+        selections = [one.indices for one in tries if one.indices is not None]
+        all_kept = [all(keeps(indices, lesion) for lesion in lesions) for indices in selections]
+        outside = [not top - 0.5 <= place <= bottom - 0.5 for one in tries for place in one.places]
+        rows = record.cells[run_id]
+        rows.compression(tries[0])
+        rows.tables["lesions"] = [_lesion_row(lesion, selections, tries[0]) for lesion in lesions]
+        rows.tables["coverage"] = [
+            {
+                "all_kept": _mean(all_kept),
+                "outside_lungs": _mean(outside) if anatomy.found else None,
+            }
+        ]
+
+
+def _lesion_row(lesion: KnownLesion, selections: list[list[int]], first: Compressed) -> Row:
+    return {
+        "lesion": lesion.name,
+        "kind": lesion.kind or None,
+        "diameter_mm": lesion.diameter_mm,
+        "kept": _mean([keeps(indices, lesion) for indices in selections]),
+        "centred": _mean([keeps_centre(indices, lesion) for indices in selections]),
+        "contrast": surviving_contrast(first, lesion),
+    }
+
+
+def _mean(values: list[bool]) -> float | None:
+    return fmean(values) if values else None

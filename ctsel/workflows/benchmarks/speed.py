@@ -1,0 +1,176 @@
+"""The paper's Table 4, and beside it the time from files to answer."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from time import perf_counter
+
+import psutil
+import torch
+
+from ctsel.errors import CtselError
+from ctsel.extension.plugin import ClassifierPlugin
+from ctsel.extension.registry import registry
+from ctsel.pipeline.cache import Cache
+from ctsel.pipeline.inputs import Preparation
+from ctsel.pipeline.recipe import Recipe
+from ctsel.pipeline.workspace import Workspace
+from ctsel.scans.phantom import phantom
+from ctsel.scans.scan import Scan
+from ctsel.screening import scoring
+from ctsel.screening.calibration import Calibration
+from ctsel.screening.metrics import Metrics
+from ctsel.screening.model import Model, card_of, load_model
+from ctsel.screening.model_file import write_model
+from ctsel.screening.network import Network
+from ctsel.screening.prediction import Judge
+from ctsel.screening.thresholds import Band
+from ctsel.store.queries import stage_seconds
+from ctsel.store.runs import Run
+from ctsel.store.schema import PER_SCAN
+from ctsel.workflows.benchmarks.grid import grid_options, grid_plugins
+from ctsel.workflows.cohort import Cohort
+from ctsel.workflows.jobs import read_scan, screen_scan
+from ctsel.workflows.loop import each_scan
+from ctsel.workflows.progress import say
+from ctsel.workflows.record import Task, work
+from ctsel.workflows.session import Session
+from ctsel.workflows.workers import cores
+
+MEMORY_SAMPLE_S = 0.05
+
+
+def benchmark_speed(
+    session: Session, cohort: Cohort, model: Model, recipes: Sequence[Recipe]
+) -> Run:
+    found = cohort.require_scans(cohort.choose(cohort.find(session), one_per_study=True))
+    shared = {**cohort.options(), "classifier": model.network.classifier}
+    if all(
+        recipe.m for recipe in recipes
+    ):  # the paper's figure is a share of the time with every slice
+        whole = next(name for name, plugin in registry().compressors.items() if plugin.keeps_all)
+        recipes = [*recipes, Recipe.of(whole, range=recipes[0].range)]
+    with session.running(
+        "benchmark speed",
+        shared | grid_options(recipes),
+        grid_plugins(recipes),
+        model.network.sha256,
+    ) as run:
+        # Read once, so that no cell pays for a cold disk.
+        if not (
+            readable := each_scan(session, run, found, lambda _: read_scan, "Reading", redo=True)
+        ):
+            raise CtselError("No scan could be read, so there is nothing to time.")
+        for recipe in recipes:
+            if (cell := run.child(shared | recipe.arguments())).row["status"] != "finished":
+                say(f"Timing {recipe.method}, m={recipe.m or 'all'}")
+                timed = replace(model, preparation=replace(model.preparation, recipe=recipe))
+                cell.measure(_time(session, cell, cohort, timed, readable[0].scan))
+                cell.finish()
+        run.note(cores=cores())
+    return run
+
+
+@contextmanager
+def model_to_time(
+    folder: Path | None, classifier: str, recipe: Recipe, encoder: str | None
+) -> Iterator[Model]:
+    with TemporaryDirectory() as scratch:
+        if folder is None:
+            write_untrained(
+                folder := Path(scratch, "model"),
+                registry().classifiers[classifier],
+                recipe,
+                encoder,
+            )
+        yield load_model(folder, weights=recipe.encoder.weights)
+
+
+def write_untrained(
+    folder: Path, plugin: ClassifierPlugin, recipe: Recipe, encoder: str | None
+) -> None:
+    """A model with random weights: as fast as a trained one, and good for nothing else."""
+    preparation, workspace = (
+        Preparation.of(recipe, plugin, encoder),
+        Workspace(phantom(0).scan, Cache()),
+    )
+    width = preparation(workspace)[1].slices.shape[-1]
+    torch.manual_seed(0)
+    judge = Judge(["negative", "positive"], Calibration(), Band(), [workspace.kind], 1)
+    card = card_of(preparation, plugin, width, judge, workspace.weights_hashes)
+    history = {"training_scans": [], "held_out": {"keys": [], "ill": [], "well": []}}
+    write_model(folder, card | history, scoring.weights_bytes(Network(plugin, 2, width)))
+
+
+def _time(session: Session, cell: Run, cohort: Cohort, model: Model, sample: Scan) -> Metrics:
+    job, start = partial(screen_scan, model), perf_counter()
+    list(
+        session.workers.map(
+            work, [Task(sample, job, Cache(), session.device)] * (session.worker_count or cores())
+        )
+    )
+    metrics: Metrics = {"warm_up_s": perf_counter() - start}
+    with _empty_cache(session), _peak_memory(metrics):
+        for phase in ("cold", "cached"):
+            for table in PER_SCAN:
+                cell.replace(table, [])
+            start = perf_counter()
+            found = cohort.choose(cohort.find(session), one_per_study=True)
+            headers_s = perf_counter() - start
+            done = each_scan(session, cell, found, lambda _: job, "Timing")
+            seconds, count = perf_counter() - start, max(len(done), 1)
+            stages = {"headers": headers_s, **stage_seconds(cell)}
+            metrics[f"{phase}_s"] = seconds / count
+            metrics |= {f"{phase}_s[{stage}]": total / count for stage, total in stages.items()}
+        metrics["classifier_s"] = (
+            _classifier_seconds(session, model, [case.scan for case in done]) / count
+        )
+    return metrics | {"n_scans": len(done)}
+
+
+def _classifier_seconds(session: Session, model: Model, scans: Sequence[Scan]) -> float:
+    """As the paper times it: slices ready in memory, one scan after another, on every core."""
+    torch.set_num_threads(cores())
+    seconds = 0.0
+    for number, scan in enumerate([*scans[:1], *scans]):  # the first only warms up
+        _, prepared = model.preparation(Workspace(scan, session.cache, session.device))
+        start = perf_counter()
+        scoring.score(model.network, session.device, prepared)
+        seconds += perf_counter() - start if number else 0
+    return seconds
+
+
+@contextmanager
+def _empty_cache(session: Session) -> Iterator[None]:
+    usual = session.cache
+    with TemporaryDirectory() as folder:
+        session.cache = Cache(Path(folder))
+        try:
+            yield
+        finally:
+            session.cache = usual
+
+
+@contextmanager
+def _peak_memory(metrics: Metrics) -> Iterator[None]:
+    """Sample the resident memory of this process and its workers."""
+    processes, samples, stop = [me := psutil.Process(), *me.children()], [], threading.Event()
+
+    def watch() -> None:
+        while True:
+            with suppress(psutil.Error):
+                samples.append(sum(process.memory_info().rss for process in processes))
+            if stop.wait(MEMORY_SAMPLE_S):
+                return
+
+    (watcher := threading.Thread(target=watch)).start()
+    try:
+        yield
+    finally:
+        stop.set()
+        watcher.join()
+    metrics["peak_memory_mb"] = max(samples) / 2**20 if samples else None

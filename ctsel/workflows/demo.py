@@ -1,0 +1,35 @@
+"""A synthetic cohort to try ctsel on."""
+
+from pathlib import Path
+from typing import Any
+
+from ctsel.files import replacing
+from ctsel.scans.nifti_writer import write_nifti
+from ctsel.scans.phantom import phantom
+from ctsel.workflows.progress import progress
+from ctsel.workflows.session import Session
+
+SCANS_A_CLASS = 20
+NODULE_SCANS = 3
+DESCRIPTION = "synthetic chest phantom, not a patient"
+
+
+def write_phantoms(session: Session, folder: Path) -> None:
+    """`cohort/` has normal and diffusely ill phantoms; `nodules/` has one nodule in each."""
+    kinds = [("cohort/normal", "none"), ("cohort/ill", "diffuse")] * SCANS_A_CLASS
+    kinds += [("nodules", "nodule")] * NODULE_SCANS
+    jobs = [
+        (folder / place / f"phantom-{seed:02}.nii", seed, kind)
+        for seed, (place, kind) in enumerate(kinds)
+    ]
+    jobs = [job for job in jobs if not job[0].exists()]
+    with progress("Drawing phantoms", len(jobs)) as advance:
+        for _ in session.workers.map(_write, jobs):
+            advance()
+
+
+def _write(job: tuple[Path, int, Any]) -> None:
+    path, seed, lesions = job
+    scan = phantom(seed, lesions=lesions).scan
+    with replacing(path) as partial:
+        write_nifti(partial, scan.pixels(), scan.affine, DESCRIPTION)

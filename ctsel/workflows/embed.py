@@ -1,0 +1,27 @@
+"""Fill the cache with a cohort's embeddings."""
+
+from functools import partial
+
+from ctsel.extension.plugin import Range
+from ctsel.pipeline.recipe import EncoderChoice
+from ctsel.store.runs import Run
+from ctsel.workflows.cohort import Cohort
+from ctsel.workflows.jobs import embed_scan
+from ctsel.workflows.loop import each_scan
+from ctsel.workflows.session import Session
+
+
+def embed(session: Session, cohort: Cohort, encoder: EncoderChoice, slice_range: Range) -> Run:
+    found = cohort.require_scans(cohort.choose(cohort.find(session)))
+    options = {
+        **cohort.options(),
+        "encoder": encoder.name,
+        "weights": encoder.weights,
+        "range": slice_range,
+    }
+    with session.running("embed", options, [encoder.plugin], encoder.identity) as run:
+        run.update(encoder=encoder.name)
+        each_scan(
+            session, run, found, lambda _: partial(embed_scan, encoder, slice_range), "Embedding"
+        )
+    return run

@@ -1,0 +1,19 @@
+"""Measure a model on new scans, or an earlier run's predictions."""
+
+from ctsel.store.queries import measured_rows
+from ctsel.store.runs import Run
+from ctsel.workflows.measuring import measure_run
+from ctsel.workflows.predictions import Screening, is_original, predicting
+from ctsel.workflows.session import Session
+
+
+def evaluate(
+    session: Session, screening: Screening | None = None, run_id: int | None = None
+) -> Run:
+    def fits(run: Run) -> bool:
+        return bool(measured_rows(run)) and (run_id is not None or is_original(run))
+
+    source = screening or session.earlier_run(run_id, fits, "predictions with labels")
+    with predicting(session, "eval", source, {}) as run:
+        measure_run(run)
+    return run

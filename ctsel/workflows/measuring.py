@@ -1,0 +1,53 @@
+"""A run's predictions against its labels, into the metrics table."""
+
+from collections import Counter
+
+import numpy as np
+
+from ctsel.screening.folds import groups_of, split
+from ctsel.screening.metrics import Metrics, intervals, measure, over_folds
+from ctsel.screening.shortcut import shortcut_probability
+from ctsel.store.database import Row
+from ctsel.store.queries import measured_rows
+from ctsel.store.runs import Run
+
+SHORTCUT_FOLDS = 5
+
+
+def measure_run(run: Run, more: Metrics | None = None) -> None:
+    rows, classes = measured_rows(run), run.row["details"]["classes"]
+    left_out = Counter(row["left_out"] for row in run.select("predictions") if row["left_out"])
+    run.note(left_out=left_out)
+    if not rows:
+        return
+    ill = np.array([row["label"] != classes[0] for row in rows])
+    probability = np.array([row["probability"] for row in rows])
+    groups, folds = patients_of(rows), np.array([row["fold"] or 0 for row in rows])
+    by_fold = {int(f): measure(ill[folds == f], probability[folds == f]) for f in np.unique(folds)}
+    metrics = {
+        **measure(ill, probability),
+        **intervals(ill, probability, groups.tolist()),
+        **over_folds(list(by_fold.values())),
+        "class_accuracy": float(np.mean([row["label"] == row["predicted"] for row in rows])),
+        "n_scans": len(rows),
+        "n_patients": len(set(groups)),
+    }
+    if len(by_fold) == 1:
+        folds = split(ill.astype(np.intp), groups, SHORTCUT_FOLDS, seed=0)
+    if len(set(folds)) > 1 and len(set(ill)) > 1:
+        shortcut = measure(ill, shortcut_probability(rows, ill, folds))
+        metrics |= {
+            f"shortcut_{name}": shortcut[name]
+            for name in ("accuracy", "recall", "specificity", "auc")
+        }
+    pairs = Counter((row["label"], row["predicted"]) for row in rows)
+    with run.database.writing():
+        run.measure(metrics | (more or {}))
+        for fold, values in by_fold.items() if rows[0]["fold"] is not None else ():
+            run.measure(values, fold)
+        run.note(confusion=[[pairs[truth, called] for called in classes] for truth in classes])
+
+
+def patients_of(rows: list[Row]) -> np.ndarray:
+    """A number for each patient, with copies of one scan counted as one patient's."""
+    return groups_of(*([row[name] for row in rows] for name in ("patient", "likeness")))
