@@ -1,0 +1,1 @@
+"""ctsel within other people's training code."""
