@@ -1,12 +1,13 @@
 """Small scans in each format, written without ctsel's own code."""
 
+import copy
 from pathlib import Path
 
 import nibabel
 import numpy as np
 from PIL import Image
 from pydicom.dataset import Dataset, FileMetaDataset
-from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, generate_uid
+from pydicom.uid import CTImageStorage, EnhancedCTImageStorage, ExplicitVRLittleEndian, generate_uid
 
 
 def chest(n=12, rows=40, columns=48, seed=0):
@@ -101,3 +102,34 @@ def write_stack(folder, pixels, name="{:04}.png", *, first=0, mode=None):
         picture = Image.fromarray(image)
         (picture.convert(mode) if mode else picture).save(folder / name.format(i))
     return folder
+
+
+def enhanced(slices):
+    """These slices as one Enhanced CT file."""
+
+    def moved(source, **macros):
+        group = Dataset()
+        for macro, keywords in macros.items():
+            item = Dataset()
+            item.update({keyword: source[keyword].value for keyword in keywords})
+            setattr(group, macro, [item])
+        return group
+
+    shared = {
+        "PlaneOrientationSequence": ["ImageOrientationPatient"],
+        "PixelMeasuresSequence": ["PixelSpacing", "SliceThickness"],
+    }
+    own = {
+        "PlanePositionSequence": ["ImagePositionPatient"],
+        "PixelValueTransformationSequence": ["RescaleSlope", "RescaleIntercept"],
+    }
+    whole = copy.deepcopy(slices[0])
+    whole.SOPClassUID = EnhancedCTImageStorage
+    whole.NumberOfFrames = len(slices)
+    whole.SharedFunctionalGroupsSequence = [moved(whole, **shared)]
+    whole.PerFrameFunctionalGroupsSequence = [moved(dataset, **own) for dataset in slices]
+    whole.PixelData = b"".join(dataset.PixelData for dataset in slices)
+    for keywords in (shared | own).values():
+        for keyword in keywords:
+            delattr(whole, keyword)
+    return whole

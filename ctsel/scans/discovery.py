@@ -8,7 +8,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from ctsel.errors import ScanError, UsageError
+from ctsel.errors import ScanError
 from ctsel.scans.dicom.series import dicom_entries
 from ctsel.scans.dicom.survey import Part
 from ctsel.scans.files import natural
@@ -48,10 +48,7 @@ def find_scans(
     *paths: str | os.PathLike[str], options: ReadOptions = DEFAULTS, map: Map = map
 ) -> Found:
     """Every scan in these files, folders and ZIP archives, in natural order."""
-    for path in paths:
-        if not Path(path).exists():
-            raise UsageError(f"{path}: no such file or folder.")
-    roots = sorted({Path(os.path.abspath(path)) for path in paths})  # noqa: PTH100 (keeps links)
+    roots = sorted({_root(path) for path in paths})
     found = Found()
     entries, parts = _survey_all(Walk(roots, found.skipped, found.failed), options, map)
     entries = _check_stacks(_without_links(entries), parts, map) + dicom_entries(parts, options)
@@ -90,6 +87,11 @@ def read(path: str | os.PathLike[str], options: ReadOptions = DEFAULTS) -> Scan:
     return found[0]
 
 
+def _root(path: str | os.PathLike[str]) -> Path:
+    root = Path(os.path.abspath(path))  # noqa: PTH100 (a link keeps its name)
+    return root.parent if root.name.upper() == "DICOMDIR" and root.is_file() else root
+
+
 def _survey_all(
     listings: Iterable[Listing], options: ReadOptions, map: Map
 ) -> tuple[list[Entry], list[Part]]:
@@ -126,7 +128,7 @@ def _without_links(entries: list[Entry]) -> list[Entry]:
 
 
 def _check_stacks(entries: list[Entry], parts: list[Part], map: Map) -> list[Entry]:
-    slices = defaultdict(list)
+    slices: dict[Path, list[Any]] = defaultdict(list)
     for part in parts:
         for folder in (part.folder.path, part.folder.path.parent):
             slices[folder] += [frames["name"] for frames in part.frames.values()]
@@ -143,11 +145,10 @@ def _check_stacks(entries: list[Entry], parts: list[Part], map: Map) -> list[Ent
 
 
 def _as_seen(roots: list[Path], entries: list[Entry]) -> list[Path]:
-    """Slices given one by one, as a shell's `*.dcm` does, stand for their folder."""
+    """The outermost roots. Slices given one by one, as by `*.dcm`, stand for their folder."""
     scans = {entry.path for entry in entries}
-    return list(
-        {root.parent if root.parent in scans and root.is_file() else root for root in roots}
-    )
+    seen = {root.parent if root.parent in scans and root.is_file() else root for root in roots}
+    return [root for root in seen if seen.isdisjoint(root.parents)]
 
 
 def _is_skipped(entry: Entry) -> bool:

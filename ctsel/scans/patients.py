@@ -12,7 +12,7 @@ PLACEHOLDER = re.compile(
     r"|(no|patient|pat)[ _]?(id)?|id",
     re.I,
 )
-WRAPPER = re.compile(r"dicoms?|dcm|ct|images?|imgs?|slices|pngs?|nifti", re.I)
+WRAPPER = re.compile(r"dicoms?|dcm|ct|images?|imgs?|slices|pngs?|nifti|scan|volume", re.I)
 PATIENT_FOLDER = re.compile(r"(sub|subj|subject|patient|pat|case|p)[-_ ]?\d+", re.I)
 GROUP_FOLDER = re.compile(
     r"(class|label|grade|stage|group|subset|fold|batch|part|site|cohort|data(set)?|scans|task|ct"
@@ -32,15 +32,15 @@ def patients(entries: Sequence[Entry], roots: Collection[Path]) -> list[str]:
     for entry in entries:
         studies[entry.study].add(entry.path)
     homes = {study: common_folder(paths) for study, paths in studies.items() if study}
-    paths = [homes.get(entry.study, entry.path) for entry in entries]
+    paths = [
+        entry.path / entry.series if entry.format == "stack" else homes.get(entry.study, entry.path)
+        for entry in entries
+    ]
     # The only root is the cohort; one of several may be a patient.
     levels = [depth + (len(roots) > 1) for depth in depths(paths, roots)]
     items = [_unwrapped(path.parts, depth) for path, depth in zip(paths, levels, strict=True)]
     tree = _Tree({parts for parts, _ in items})
-    owners = [
-        (*tree.patient_folder(parts, depth), _flat_label(entry))
-        for entry, (parts, depth) in zip(entries, items, strict=True)
-    ]
+    owners = [tree.patient_folder(parts, depth) for parts, depth in items]
     unique = list(dict.fromkeys(owners))
     names = dict(zip(unique, distinct([_suffixes(owner) for owner in unique]), strict=True))
     return [
@@ -73,15 +73,12 @@ class _Tree:
         scans_each = self.nested[folder[:-1]] / siblings
         if GROUP_FOLDER.fullmatch(name) or (siblings == 1 and not nearest):
             return False
-        if depth > 1 and GROUP_FOLDER.fullmatch(folder[-2]) and nearest and _has_digit(name):
+        # Inside a class's folder, a number names a patient; a lone digit may be a label.
+        if nearest and GROUP_FOLDER.fullmatch(folder[-2]) and name.isdigit() and len(name) > 1:
             return True
         if scans_each > max(USUAL_SCANS_A_PATIENT, siblings):
             return False
-        return (
-            _has_digit(name)
-            or siblings >= MANY_FOLDERS
-            or (nearest and (depth > 1 or scans_each == 1))
-        )
+        return _has_digit(name) or siblings >= MANY_FOLDERS or (nearest and depth > 1)
 
 
 def _has_digit(name: str) -> bool:
@@ -93,11 +90,6 @@ def _unwrapped(parts: Parts, depth: int) -> tuple[Parts, int]:
     while depth > 1 and WRAPPER.fullmatch(EXTENSION.sub("", parts[-1])):
         parts, depth = parts[:-1], depth - 1
     return (*parts[:-1], EXTENSION.sub("", parts[-1]) or parts[-1]), depth
-
-
-def _flat_label(entry: Entry) -> str:
-    """Stacks that share a folder are told apart by their names alone."""
-    return entry.series if entry.format == "stack" else ""
 
 
 def _suffixes(owner: Parts) -> list[str]:

@@ -1,12 +1,13 @@
 """Read the headers of some files of one folder. This is the job that workers run."""
 
+import errno
 from collections import Counter
 from dataclasses import dataclass, field
 
 from isal import isal_zlib
 
 from ctsel.errors import ScanError
-from ctsel.scans.dicom.file import is_dicom
+from ctsel.scans.dicom.file import has_magic, starts_with_element
 from ctsel.scans.dicom.survey import DicomSurvey, Part
 from ctsel.scans.files import Folder
 from ctsel.scans.inflate import GZIP_MAGIC
@@ -25,6 +26,7 @@ VOLUME_SUFFIXES = {
     "nrrd": (".nrrd", ".nhdr"),
     "metaimage": (".mha", ".mhd"),
 }
+RAW_SUFFIXES = (".raw", ".zraw", ".img", ".raw.gz", ".img.gz")
 ARCHIVE_MAGIC = (ZIP_MAGIC, GZIP_MAGIC, b"7z\xbc\xaf", b"Rar!")
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".tgz", ".gz", ".7z", ".rar")
 DOCUMENT_MAGIC = (b"<?xml", b"\xef\xbb\xbf<", b"%PDF", b"GIF8")
@@ -67,8 +69,8 @@ def survey(listing: Listing) -> Survey:
                 found.images[name] = reason
             elif format := _format_by_name(name):
                 found.volumes.append(Entry(folder.path / name, format, ScanError(reason)))
-            elif isinstance(error, FileNotFoundError):  # a link to nowhere
-                found.unknown[name] = reason
+            elif isinstance(error, OSError) and error.errno in (errno.ENOENT, errno.ELOOP):
+                found.unknown[name] = reason  # a link to nowhere
             else:
                 found.orphans.append(reason)
     found.parts = dicom.parts()
@@ -78,16 +80,19 @@ def survey(listing: Listing) -> Survey:
 def _add(found: Survey, dicom: DicomSurvey, folder: Folder, name: str) -> None:
     with folder.open(name) as stream:
         head = stream.read(HEAD_BYTES)
-        if is_dicom(head):
+        raw = name.lower().endswith(RAW_SUFFIXES)  # Bare voxels may start like anything.
+        if has_magic(head) or (starts_with_element(head) and not raw):
             dicom.add(name, stream, head)
-        elif image.image_format(head):
-            found.images[name] = image.read_header(stream, head, folder.stamp(name)[0])
+        elif image.image_format(head) and not raw:
+            found.images[name] = image.read_header(name, stream, head, folder.stamp(name)[0])
         elif format := _format_by_content(head) or _format_by_name(name):
             found.volumes.append(volume_entry(folder, name, format))
         elif name.lower().endswith(image.SUFFIXES):
             raise ValueError("it is no image" if head else "it is empty")
-        elif name.lower().endswith(ARCHIVE_SUFFIXES) and (
-            head.startswith(ARCHIVE_MAGIC) or head[257:262] == b"ustar"
+        elif (
+            not raw
+            and name.lower().endswith(ARCHIVE_SUFFIXES)
+            and (head.startswith(ARCHIVE_MAGIC) or head[257:262] == b"ustar")
         ):
             raise NotAScan("an archive that is not read in place; unpack it first")
         elif head.startswith(DOCUMENT_MAGIC):

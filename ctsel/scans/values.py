@@ -22,14 +22,7 @@ MIN_FLAT_SHARE = 0.8
 
 def rescale(stored: Pixels, slope: float, intercept: float, out: Pixels) -> None:
     """Write slope × stored + intercept as int16: rounded, saturated, and air for NaN."""
-    if (
-        slope == 1
-        and intercept == round(intercept)
-        and abs(intercept) <= HIGHEST
-        and stored.dtype.kind in "iu"
-        and ((stored.dtype == np.uint16) or int(stored.min()) + intercept >= LOWEST)
-        and ((stored.dtype == np.int16 and intercept <= 0) or stored.max() + intercept <= HIGHEST)
-    ):
+    if slope == 1 and stored.dtype.kind in "iu" and _adds_exactly(stored, intercept):
         stored = stored.view(np.int16) if stored.dtype == np.uint16 else stored
         np.add(stored, np.int16(intercept), out=out, casting="unsafe")
         return
@@ -37,6 +30,17 @@ def rescale(stored: Pixels, slope: float, intercept: float, out: Pixels) -> None
     values += intercept
     values[np.isnan(values)] = AIR_HU
     out[...] = np.rint(values.clip(LOWEST, HIGHEST, out=values), out=values)
+
+
+def _adds_exactly(stored: Pixels, intercept: float) -> bool:
+    """Whether every sum is a whole number that fits int16. The type alone may settle an end."""
+    ends = np.iinfo(stored.dtype)
+    return (
+        intercept == round(intercept)
+        and LOWEST <= intercept <= HIGHEST
+        and (ends.min + intercept >= LOWEST or int(stored.min()) + intercept >= LOWEST)
+        and (ends.max + intercept <= HIGHEST or int(stored.max()) + intercept <= HIGHEST)
+    )
 
 
 def looks_hounsfield(pixels: Pixels) -> bool:

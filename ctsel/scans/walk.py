@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from zipfile import BadZipFile
 
+from ctsel.errors import UsageError
 from ctsel.scans.files import Folder, open_archive
 from ctsel.scans.limits import MAX_FOLDER_DEPTH
 from ctsel.scans.problem import Problem, cause
@@ -31,8 +32,11 @@ class Walk:
 
     def __iter__(self) -> Iterator[Listing]:
         files = defaultdict(list)
+        zipped = []
         for root in self.roots:
-            if any((folder / OUTPUT_MARKER).exists() for folder in root.parents):
+            if not root.exists():
+                zipped.append((_archive_of(root), root))
+            elif any((folder / OUTPUT_MARKER).exists() for folder in root.parents):
                 self.skipped.append(Problem(root, OWN_OUTPUT))
             elif root.is_dir():
                 self.pending.append((root, 0))
@@ -44,6 +48,8 @@ class Walk:
             if parent.resolve() not in self.visited:
                 archives = [path.name for path in paths if _starts_like_zip(path)]
                 yield from self.listing(parent, [path.name for path in paths], archives)
+        for archive, root in zipped:
+            yield from self.archive(archive, root)
 
     def tree(self, path: Path, depth: int) -> Iterator[Listing]:
         real = path.resolve()
@@ -85,17 +91,27 @@ class Walk:
         if plain := sorted(set(names) - zips):
             yield Folder(f"{path}{os.sep}"), plain
         for name in sorted(zips):
-            yield from self.archive(path / name)
+            yield from self.archive(path / name, path / name)
 
-    def archive(self, path: Path) -> Iterator[Listing]:
+    def archive(self, path: Path, root: Path) -> Iterator[Listing]:
+        """The part of an archive that lies at `root`."""
         try:
             members = open_archive(str(path)).namelist()
         except (OSError, BadZipFile, ValueError, NotImplementedError) as error:
             reason = f"the ZIP archive cannot be read: {cause(error)}. Copy it again."
             self.failed.append(Problem(path, reason))
             return
+        within = root.relative_to(path)
+        real = path.resolve()
+        if any(real / part in self.visited for part in (within, *within.parents)):
+            return
+        self.visited.add(real / within)
+        inside = "".join(f"{part}/" for part in within.parts)
+        members = sorted({member for member in members if f"{member}/".startswith(inside)})
+        if inside and not members:
+            raise UsageError(f"{root}: no such file or folder.")
         folders = defaultdict(list)
-        for member in sorted(set(members)):
+        for member in members:
             name = member.rpartition("/")[2]
             if name and not name.startswith(CLUTTER) and "__MACOSX/" not in member:
                 folders[member.removesuffix(name)].append(name)
@@ -107,6 +123,14 @@ class Walk:
                 self.failed.append(Problem(folder.path, TOO_DEEP))
             elif not inner.startswith(outputs):
                 yield folder, names
+
+
+def _archive_of(path: Path) -> Path:
+    """The ZIP archive that a path leads into, as the path of a scan inside one does."""
+    for parent in path.parents:
+        if _starts_like_zip(parent):
+            return parent
+    raise UsageError(f"{path}: no such file or folder.")
 
 
 def _starts_like_zip(path: Path) -> bool:

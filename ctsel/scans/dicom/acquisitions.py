@@ -14,56 +14,61 @@ from ctsel.scans.scan import Indices
 SAME_PLACE_MM = 0.01
 EVEN_TOLERANCE = 0.1  # of the usual step
 MIN_PASS_SLICES = 4
+MIN_EVEN_SHARE = 0.75  # of a pass: it allows a missing slice, but not shuffled numbers
 
 Labels = NDArray[Any]
 
 
-def is_even(steps: Matrix) -> bool:
-    usual = np.median(steps)
-    return bool((np.abs(steps - usual) < EVEN_TOLERANCE * abs(usual)).all())
+def even_share(steps: Matrix) -> float:
+    """The share of steps that are close to the usual one."""
+    usual = np.sort(steps)[len(steps) // 2]
+    return np.count_nonzero(np.abs(steps - usual) < EVEN_TOLERANCE * abs(usual)) / len(steps)
 
 
-def separate(depth: Matrix, instance: Labels, tags: list[Labels], folder: Labels) -> list[Indices]:
-    """Indices into ascending `depth` for each volume; nearly always there is one."""
-    for labels in (*tags, _passes(depth, instance)):
+def separate(
+    depth: Matrix, instance: Labels, tags: list[Labels], hints: list[Labels]
+) -> list[Indices]:
+    """Indices into ascending `depth` for each volume; nearly always there is one.
+
+    Slices that differ in one of `tags` are never interleaved. `hints` may vary within one
+    acquisition, so they are tried only on slices that plainly are several.
+    """
+    repeats = _repeats(depth)
+    mixed = repeats or _zigzags(instance)
+    for labels in (*tags, _passes(depth, instance), *(hints if mixed else ())):
         volumes = list(_chains(depth, labels))
-        if len(volumes) > 1 and 2 * len(volumes) <= len(depth):
+        if 1 < len(volumes) <= len(depth) // 2:
             return [
-                volume[part]
-                for volume in volumes
+                v[part]
+                for v in volumes
                 for part in separate(
-                    depth[volume], instance[volume], [t[volume] for t in tags], folder[volume]
+                    depth[v], instance[v], [t[v] for t in tags], [h[v] for h in hints]
                 )
             ]
-    repeated = np.count_nonzero(np.diff(depth) < SAME_PLACE_MM)
-    if not (repeated or _zigzags(instance)):
+    if not mixed:
         return [np.arange(len(depth))]
-    # Folders come last: one acquisition may be dealt out over several.
-    volumes = list(_chains(depth, folder))
-    if len(volumes) > 1 and all((np.diff(depth[v]) >= SAME_PLACE_MM).all() for v in volumes):
-        return volumes
-    sign = f"{repeated} of its slices repeat a position" if repeated else "its slices interleave"
+    sign = f"{repeats} of its slices repeat a position" if repeats else "its slices interleave"
     raise ScanError(
         f"it holds overlapping acquisitions that no tag tells apart: {sign}. "
         "Put each acquisition in a folder of its own."
     )
 
 
+def _repeats(depth: Matrix) -> int:
+    return int(np.count_nonzero(np.diff(depth) < SAME_PLACE_MM))
+
+
 def _chains(depth: Matrix, labels: Labels) -> Iterator[Indices]:
     """Join the groups of equal label, in order, for as long as they do not overlap."""
     order = np.argsort(labels, kind="stable")
     cuts = [0, *(np.flatnonzero(np.diff(labels[order])) + 1).tolist(), len(order)]
-    start, low, high = 0, np.inf, -np.inf
-    for begin, end in pairwise(cuts):
-        first, last = depth[order[begin]], depth[order[end - 1]]
-        if first < high + SAME_PLACE_MM and last > low - SAME_PLACE_MM:
-            inside = depth[order[start:begin]]
-            if ((inside > first - SAME_PLACE_MM) & (inside < last + SAME_PLACE_MM)).any() or (
-                end - begin > 1
-            ):
-                yield np.sort(order[start:begin])
-                start, low, high = begin, np.inf, -np.inf
-        low, high = min(low, first), max(high, last)
+    start = 0
+    for begin, end in pairwise(cuts[1:]):
+        low, high = depth[order[begin]] - SAME_PLACE_MM, depth[order[end - 1]] + SAME_PLACE_MM
+        before = depth[order[start:begin]]
+        if ((before > low) & (before < high)).any():
+            yield np.sort(order[start:begin])
+            start = begin
     yield np.sort(order[start:])
 
 
@@ -78,17 +83,11 @@ def _passes(depth: Matrix, instance: Labels) -> Labels:
     while start < n:
         onward = steps[start:] * np.sign(steps[min(start, n - 2)]) >= SAME_PLACE_MM
         end = n if onward.all() else start + int(onward.argmin()) + 1
-        if end - start < MIN_PASS_SLICES or not _mostly_even(steps[start : end - 1]):
+        if end - start < MIN_PASS_SLICES or even_share(steps[start : end - 1]) <= MIN_EVEN_SHARE:
             return np.zeros_like(labels)
         labels[order[start:end]] = start
         start = end
     return labels
-
-
-def _mostly_even(steps: Matrix) -> bool:
-    """Tolerates a missing slice, which is reported later, but not shuffled numbers."""
-    usual = np.median(steps)
-    return bool(np.mean(np.abs(steps - usual) < EVEN_TOLERANCE * abs(usual)) > 3 / 4)
 
 
 def _zigzags(instance: Labels) -> bool:
@@ -98,4 +97,4 @@ def _zigzags(instance: Labels) -> bool:
         return False
     steps = np.diff(instance)
     against = min(np.count_nonzero(steps <= 0), np.count_nonzero(steps >= 0))
-    return against >= max(counts.max(), MIN_PASS_SLICES)
+    return bool(against >= max(counts.max(), MIN_PASS_SLICES))

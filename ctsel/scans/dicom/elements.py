@@ -21,7 +21,6 @@ NAMES = {
     0x0008_0070: "Manufacturer",
     0x0008_103E: "SeriesDescription",
     0x0008_1090: "ManufacturerModelName",
-    0x0008_9007: "FrameType",
     0x0010_0020: "PatientID",
     0x0010_0030: "PatientBirthDate",
     0x0018_0050: "SliceThickness",
@@ -35,7 +34,6 @@ NAMES = {
     0x0020_0037: "ImageOrientationPatient",
     0x0020_9056: "StackID",
     0x0020_9128: "TemporalPositionIndex",
-    0x0028_0002: "SamplesPerPixel",
     0x0028_0004: "PhotometricInterpretation",
     0x0028_0008: "NumberOfFrames",
     0x0028_0010: "Rows",
@@ -55,10 +53,10 @@ NAMES = {
     0x5200_9230: "PerFrameFunctionalGroupsSequence",
 }
 FUNCTIONAL_GROUPS = {0x5200_9229, 0x5200_9230}
-# Frame type, reconstruction, content, position, orientation, measures, rescale, and the
+# Reconstruction, content, position, orientation, measures, rescale, and the
 # unassigned attributes of converted images. Each has one item, merged into its frame's.
 MACROS = {
-    *(0x0018_9329, 0x0018_9314, 0x0020_9111, 0x0020_9113, 0x0020_9116, 0x0028_9110),
+    *(0x0018_9314, 0x0020_9111, 0x0020_9113, 0x0020_9116, 0x0028_9110),
     *(0x0028_9145, 0x0020_9170, 0x0020_9171),
 }
 AFTER_FILE_META, PIXEL_DATA = 0x0003_0000, 0x7FE0_0010
@@ -105,7 +103,8 @@ class Parser:
                     raise ValueError(f"its header is blank from byte {at - 8}")
                 if length == UNDEFINED or tag in _TO_ENTER:
                     # Inside an unknown sequence, elements are implicit (PS3.5, 6.2.2).
-                    items, at = (IMPLICIT if vr == b"UN" else self).sequence(data, at, length)
+                    parser = IMPLICIT if vr == b"UN" else self
+                    items, at = parser.sequence(data, at, length, enter=tag in _TO_ENTER)
                     if tag in MACROS and items:
                         found.update(items[0])
                     elif tag in NAMES:
@@ -118,7 +117,10 @@ class Parser:
             raise Incomplete("it is truncated inside its header") from None
         return at
 
-    def sequence(self, data: bytes, at: int, length: int) -> tuple[list[Elements], int]:
+    def sequence(
+        self, data: bytes, at: int, length: int, *, enter: bool
+    ) -> tuple[list[Elements], int]:
+        """The items and their end. Unless `enter`, an item of known size is jumped over."""
         items: list[Elements] = []
         end = at + length
         while at < end:
@@ -132,9 +134,8 @@ class Parser:
             if size == UNDEFINED:
                 at = self.dataset(data, items[-1], at, at + size) + 8
                 continue
-            # An icon's pixel fragments are items too, but hold no elements.
-            if data[at + 4 : at + 6] in VRS or not self.explicit:
-                self.dataset(data, items[-1], at, at + size, stop=PIXEL_DATA)
+            if enter:
+                self.dataset(data, items[-1], at, at + size)
             at += size
         return items, at
 

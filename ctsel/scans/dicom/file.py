@@ -14,12 +14,16 @@ BIG_ENDIAN_UID = "1.2.840.10008.1.2.2"
 DEFLATED_UID = "1.2.840.10008.1.2.1.99"
 FRAME_STARTS = (b"\xff\xd8\xff", b"\xff\x4f\xff")  # JPEG and JPEG-LS; JPEG 2000
 MAX_FIRST_LENGTH = 256
+MAX_CODEC_OVERHEAD = 2**20
+MAX_EXCESS_BYTES = 16  # after the pixels; more suggests that the stated size is wrong
 
 
-def is_dicom(head: bytes) -> bool:
-    """By its magic or, without a preamble, by a first element of group 2 or 8."""
-    if MAGIC in (head[PREAMBLE : PREAMBLE + 4], head[:4]):
-        return True
+def has_magic(head: bytes) -> bool:
+    return MAGIC in (head[PREAMBLE : PREAMBLE + 4], head[:4])
+
+
+def starts_with_element(head: bytes) -> bool:
+    """Without a preamble, a file starts with an element of group 2 or 8."""
     return head[:2] in (b"\x02\0", b"\x08\0") and (
         head[4:6] in elements.VRS or 0 < int.from_bytes(head[4:8], "little") < MAX_FIRST_LENGTH
     )
@@ -52,7 +56,11 @@ class DicomFile:
 
     def read_header(self) -> None:
         """Fill `found`, which keeps what came before any damage."""
-        self.pixels_at = self._walk(self.read_meta(ahead=len(self.head)), elements.PIXEL_DATA)
+        at = self._walk(self.read_meta(ahead=len(self.head)), elements.PIXEL_DATA)
+        group, element, _ = self.parser.without_vr(self.head, at)
+        if group << 16 | element != elements.PIXEL_DATA:
+            raise ValueError("its header is corrupt or leads to no pixels")
+        self.pixels_at = at
 
     def _walk(self, at: int, stop: int) -> int:
         self.parser = self._parser(at)
@@ -80,14 +88,14 @@ class DicomFile:
     def frame_spans(self, frames: int, frame_bytes: int) -> tuple[list[tuple[int, int]], bool]:
         """Each frame's first and last byte, and whether they are encapsulated."""
         start = self.pixels_at + (12 if self.parser.explicit else 8)
-        group, element, _ = self.parser.without_vr(self.head, self.pixels_at)
-        if group << 16 | element != elements.PIXEL_DATA:
-            raise ValueError("it holds no pixels")
         (length,) = self.parser.long_length(self.head, start - 4)
         if length == elements.UNDEFINED:
-            return self._fragment_spans(start, frames), True
+            spans = self._fragment_spans(start, frames)
+            if max(end - begin for begin, end in spans) > 2 * frame_bytes + MAX_CODEC_OVERHEAD:
+                raise ValueError("its compressed pixels are larger than its size allows")
+            return spans, True
         needed = frames * frame_bytes
-        if length not in (needed, needed + needed % 2):
+        if not needed <= length <= needed + MAX_EXCESS_BYTES:
             raise ValueError(f"it holds {length:,} bytes of pixels, but its size needs {needed:,}")
         if (self.size or self.stream.seek(start + length)) < start + length:
             raise ValueError("it is truncated inside its pixels")

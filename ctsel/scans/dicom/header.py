@@ -16,6 +16,7 @@ from ctsel.scans.dicom.elements import Elements
 from ctsel.scans.dicom.file import DicomFile, text
 from ctsel.scans.limits import check_shape
 
+UNIT_TOLERANCE = 0.02  # how far direction cosines may be from orthonormal
 HOUNSFIELD_TYPES = {"", "HU", "US", "HOUNSFIELDUNIT", "HOUNSFIELDUNITS"}  # US: unspecified
 
 Frames = NDArray[np.void]
@@ -24,7 +25,7 @@ FRAME_FIELDS = [
     ("uid", "u8"),
     ("position", "f8", 3),
     ("slope", "f8"),
-    ("intercept", "f8"),
+    ("intercept", "f8"),  # NaN if absent, until the volume is assembled
     ("instance", "f8"),
     ("acquisition", "f8"),
     ("span", "i8", 2),
@@ -101,7 +102,7 @@ def frames_of(file: DicomFile, name: str, stamp: tuple[int, ...]) -> Iterator[tu
             xxhash.xxh3_64_intdigest(uid, i) if uid else 0,
             position,
             _slope(frame),
-            _number(frame.get("RescaleIntercept"), 0),
+            _number(frame.get("RescaleIntercept"), math.nan),
             i if n > 1 else _label(frame.get("InstanceNumber")),
             _label(frame.get("AcquisitionNumber")),
             span,
@@ -155,6 +156,9 @@ def _layout(encoding: Encoding, *raw: bytes | None) -> Layout:
     if min(spacing_mm) <= 0:
         raise ScanError("its PixelSpacing is not positive. Export the series again.")
     directions = _numbers(orientation, 6, "ImageOrientationPatient")
+    axes = np.reshape(directions, (2, 3))
+    if np.abs(axes @ axes.T - np.eye(2)).max() > UNIT_TOLERANCE:
+        raise ScanError("its ImageOrientationPatient is no orientation. Export the series again.")
     return Layout(directions, spacing_mm, abs(_label(thickness)), repr(variant), encoding)
 
 
@@ -166,8 +170,9 @@ def _slope(frame: Elements) -> float:
 
 
 def _number(raw: bytes | None, default: float) -> float:
-    value = float(raw) if raw and (raw := raw.strip(b"\0 ")) else default
-    if not math.isfinite(value):
+    if not (raw and (raw := raw.strip(b"\0 "))):
+        return default
+    if not math.isfinite(value := float(raw)):
         raise ValueError("its header holds a number that is not finite")
     return value
 

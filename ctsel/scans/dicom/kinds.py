@@ -1,5 +1,6 @@
 """Tell CT slices from the other things that come as DICOM files."""
 
+import re
 from functools import lru_cache
 
 from ctsel.scans.dicom.elements import Elements
@@ -8,6 +9,9 @@ from ctsel.scans.problem import NotAScan
 
 STORAGE = "1.2.840.10008.5.1.4.1.1."
 CT_CLASSES = {STORAGE + "2", STORAGE + "2.1", STORAGE + "2.2"}
+# Damaged values match neither, so that a damaged slice is not taken for something else.
+STORAGE_CLASS = re.compile(re.escape(STORAGE) + r"[0-9.]*[0-9]")
+MODALITY = re.compile("[A-Z][A-Z0-9_]+")
 DICOMDIR = "1.2.840.10008.1.3.10"
 MODALITIES = {
     "CR": "an X-ray",
@@ -40,13 +44,13 @@ def _other_kind(*raw: bytes | None, placed: bool, whole: bool) -> str | None:
     if sop_class == DICOMDIR:
         return "a DICOMDIR index; the files themselves are read"
     # Anonymisers may blank the modality or make it OT; then the class decides.
-    if modality.isalnum() and modality != "CT" and not (ct_class and modality == "OT"):
+    if MODALITY.fullmatch(modality) and modality != "CT" and not (ct_class and modality == "OT"):
         return f"{MODALITIES.get(modality, 'not CT')} (modality {modality})"
     if "LOCALIZER" in image_type:
         return "a scout image"
     if photometric.startswith(("RGB", "YBR", "PALETTE")):
         return "a colour image, such as a fusion or a screenshot"
-    if modality != "CT" and not ct_class and sop_class.startswith(STORAGE):
+    if modality != "CT" and not ct_class and STORAGE_CLASS.fullmatch(sop_class):
         return f"not CT (SOP class {sop_class})"
     if ct_class or not sop_class:
         report = whole and not placed and any(word in image_type for word in NOT_SLICES)

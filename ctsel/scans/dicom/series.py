@@ -1,22 +1,26 @@
 """Gather DICOM files into series, and series into volumes."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import xxhash
 
 from ctsel.errors import ScanError
-from ctsel.scans.dicom.acquisitions import SAME_PLACE_MM, separate
+from ctsel.scans.dicom.acquisitions import MIN_PASS_SLICES, SAME_PLACE_MM, separate
 from ctsel.scans.dicom.header import Frames, Series
+from ctsel.scans.dicom.lone import settle_lone_images
 from ctsel.scans.dicom.source import Piece, frame_bytes, open_frame
 from ctsel.scans.dicom.survey import Part
-from ctsel.scans.dicom.volume import MIN_IMAGES_TO_TURN, normal_of, volume
+from ctsel.scans.dicom.volume import MIN_IMAGES_TO_TURN, is_axial, normal_of, volume
 from ctsel.scans.naming import Entry, common_folder
 from ctsel.scans.options import ReadOptions
 from ctsel.scans.problem import NotAScan, count
+from ctsel.scans.scan import Indices, Scan
 
 SAME_DIRECTION = 0.01  # largest difference between direction cosines
 MAX_SCOUTS = 3
@@ -25,19 +29,23 @@ MAX_SCOUTS = 3
 def dicom_entries(parts: list[Part], options: ReadOptions) -> list[Entry]:
     """One entry for each volume, and for each thing left out or refused."""
     groups = defaultdict(list)
-    for part in parts:
+    for part in _rejoined(parts):
         uid, study, patient, number, description, _ = part.series
         groups[study, patient, uid or (part.folder, number, description)].append(part)
     entries = [entry for group in groups.values() for entry in _series_entries(group, options)]
+    return list(settle_lone_images(entries))
 
-    # A lone image is a scan only where the user has nothing more of its study.
-    studies = {entry.study for entry in entries if entry.scan and len(entry.scan) > 1} - {""}
-    return [
-        replace(entry, outcome=NotAScan(f"series {entry.series} is a single image, no volume"))
-        if entry.scan and len(entry.scan) == 1 and entry.study in studies
-        else entry
-        for entry in entries
-    ]
+
+def _rejoined(parts: list[Part]) -> Iterator[Part]:
+    """Blank the series UIDs where an anonymiser has given each slice its own."""
+    alike = defaultdict(list)
+    for part in parts:
+        alike[part.folder, part.series._replace(uid="")].append(part)
+    for (_, series), group in alike.items():
+        arrays = [frames for part in group for frames in part.frames.values()]
+        places = {frames["position"].tobytes() for frames in arrays if len(frames) == 1}
+        scattered = len(places) == len(arrays) >= MIN_PASS_SLICES
+        yield from (replace(part, series=series) if scattered else part for part in group)
 
 
 def _series_entries(parts: list[Part], options: ReadOptions) -> Iterator[Entry]:
@@ -61,18 +69,22 @@ def _series_entries(parts: list[Part], options: ReadOptions) -> Iterator[Entry]:
     pieces, path = list(numbers), _path(parts)
     every = np.concatenate([frames for part in parts for frames in part.frames.values()])
     stacks = _by_direction(pieces, every)
+    if sum(is_axial(pieces[frames["piece"][0]].layout) for frames in stacks) > 1:
+        reason = "its slices are not all parallel. Export each orientation as a series."
+        yield _entry(series, path, ScanError(reason))
+        return
     for frames in stacks:
         try:
-            normal = normal_of(pieces[frames["piece"][0]].layout)
-            if (frames is not stacks[0] and len(frames) < MIN_IMAGES_TO_TURN) or (
-                len(frames) <= MAX_SCOUTS and np.abs(normal).argmax() != 2
-            ):
-                if np.abs(normal).argmax() == 2:
-                    raise ScanError("its slices are not all parallel. Export the series again.")
-                raise NotAScan(f"a scout or key image ({count(len(frames), 'file')})")
+            _check_stray(pieces[frames["piece"][0]], len(frames), main=frames is stacks[0])
             yield from _stack_entries(series, pieces, frames, options)
         except ScanError as error:
             yield _entry(series, path, error)
+
+
+def _check_stray(piece: Piece, n: int, *, main: bool) -> None:
+    """A few images that face another way than their series does are no volume."""
+    if not is_axial(piece.layout) and n <= (MAX_SCOUTS if main else MIN_IMAGES_TO_TURN):
+        raise NotAScan(f"a scout or key image ({count(n, 'file')})")
 
 
 def _stack_entries(
@@ -83,25 +95,27 @@ def _stack_entries(
     copies = _copies(pieces, frames, frames["position"] @ normal)
     if copies.any():
         reason = f"{count(int(copies.sum()), 'duplicate slice')} of series {series.number}"
-        yield _entry(series, _folder_of(pieces, frames[copies]), NotAScan(reason))
+        yield _entry(series, _path_of(pieces, frames[copies]), NotAScan(reason))
     frames = frames[~copies]
 
-    variant = np.unique([piece.layout.variant for piece in pieces], return_inverse=True)[1]
-    folder = np.unique([str(piece.folder) for piece in pieces], return_inverse=True)[1]
-    tags = [variant[frames["piece"]], frames["acquisition"]]
-    volumes = separate(
-        frames["position"] @ normal, frames["instance"], tags, folder[frames["piece"]]
-    )
+    def labels(values: list[Any]) -> Indices:
+        return np.unique(values, return_inverse=True)[1][frames["piece"]]
+
+    tags = [labels([piece.layout.variant for piece in pieces]), frames["acquisition"]]
+    hints = [
+        labels([piece.folder.archive + piece.folder.location for piece in pieces]),
+        labels([piece.layout.thickness_mm for piece in pieces]),
+    ]
+    volumes = separate(frames["position"] @ normal, frames["instance"], tags, hints)
     uids = frames["uid"]
     uid = series.uid if uids.all() and len(set(uids.tolist())) == len(uids) else ""
     for i, members in enumerate(volumes, 1):
         named = series._replace(number=f"{series.number}.{i}") if volumes[1:] else series
-        entry = _entry(named, _folder_of(pieces, frames[members]), ScanError())
+        path = _path_of(pieces, frames[members])
         try:
-            scan = volume(named, entry.path, uid, pieces, frames[members], options)
-            yield replace(entry, outcome=scan)
+            yield _entry(named, path, volume(named, path, uid, pieces, frames[members], options))
         except ScanError as error:
-            yield replace(entry, outcome=error)
+            yield _entry(named, path, error)
 
 
 def _by_direction(pieces: list[Piece], frames: Frames) -> list[Frames]:
@@ -120,21 +134,22 @@ def _copies(pieces: list[Piece], frames: Frames, depth: np.ndarray) -> np.ndarra
     copies = np.zeros(len(frames), bool)
     repeats = np.flatnonzero(np.diff(depth) < SAME_PLACE_MM)
     places = np.concatenate([[0], np.cumsum(np.diff(depth) >= SAME_PLACE_MM)])
-    contents, encodings = set(), {}
+    contents = set()
+    encodings: dict[tuple[int, int], str] = {}
     for i in np.union1d(repeats, repeats + 1):
         frame = frames[i]
         piece = pieces[frame["piece"]]
         with open_frame(piece, frame) as stream:
             digest = xxhash.xxh3_128_digest(frame_bytes(stream, frame))
-        content = (places[i], digest, frame["slope"], frame["intercept"])
+        content = (places[i], digest, frame["slope"], str(frame["intercept"]))
         syntax = encodings.setdefault((places[i], frame["uid"]), piece.layout.encoding.syntax)
         copies[i] = content in contents or (frame["uid"] and syntax != piece.layout.encoding.syntax)
         contents.add(content)
     return copies
 
 
-def _entry(series: Series, path: Path, error: ScanError) -> Entry:
-    return Entry(path, "dicom", error, series.patient, series.study, series.number)
+def _entry(series: Series, path: Path, outcome: Scan | ScanError) -> Entry:
+    return Entry(path, "dicom", outcome, series.patient, series.study, series.number)
 
 
 def _uids(parts: list[Part]) -> set[int]:
@@ -145,5 +160,8 @@ def _path(parts: list[Part]) -> Path:
     return common_folder({part.folder.path for part in parts})
 
 
-def _folder_of(pieces: list[Piece], frames: Frames) -> Path:
-    return common_folder({pieces[i].folder.path for i in set(frames["piece"].tolist())})
+def _path_of(pieces: list[Piece], frames: Frames) -> Path:
+    """Their folder, or their file if there is only one."""
+    folders = {pieces[i].folder.path for i in set(frames["piece"].tolist())}
+    one_file = len(folders) == 1 and (frames["name"] == frames["name"][0]).all()
+    return common_folder(folders) / (os.fsdecode(frames["name"][0]) if one_file else "")

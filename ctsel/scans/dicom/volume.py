@@ -5,14 +5,13 @@ from pathlib import Path
 import numpy as np
 
 from ctsel.errors import ScanError
-from ctsel.scans.dicom.acquisitions import is_even
+from ctsel.scans.dicom.acquisitions import even_share
 from ctsel.scans.dicom.header import Frames, Layout, Series
 from ctsel.scans.dicom.source import DicomSource, Piece
 from ctsel.scans.geometry import Matrix, Orientation, check_gaps, even_positions
 from ctsel.scans.options import ReadOptions
 from ctsel.scans.scan import Scan
 
-UNIT_TOLERANCE = 0.02  # how far direction cosines may be from orthonormal
 SPACING_TOLERANCE = 0.01  # relative, between the slices of one scan
 MAX_SHIFT_PIXELS = 2  # of a slice from the line between the first and the last
 MIN_IMAGES_TO_TURN = 8
@@ -20,10 +19,12 @@ MAX_SHEAR_TO_TURN = 0.02
 
 
 def normal_of(layout: Layout) -> Matrix:
-    directions = np.reshape(layout.orientation, (2, 3))
-    if np.abs(directions @ directions.T - np.eye(2)).max() > UNIT_TOLERANCE:
-        raise ScanError("its ImageOrientationPatient is no orientation. Export the series again.")
-    return np.cross(*directions)
+    a, b, c, d, e, f = layout.orientation
+    return np.array([b * f - c * e, c * d - a * f, a * e - b * d])
+
+
+def is_axial(layout: Layout) -> bool:
+    return bool(np.abs(normal_of(layout)).argmax() == 2)
 
 
 def volume(
@@ -33,6 +34,7 @@ def volume(
     used, frames["piece"] = np.unique(frames["piece"], return_inverse=True)
     pieces = [pieces[i] for i in used]
     layout = _one_layout([piece.layout for piece in pieces])
+    _fill_intercepts(frames)
     n, normal, origins = len(frames), normal_of(layout), frames["position"]
     step = (origins[-1] - origins[0]) / (n - 1) if n > 1 else normal * (layout.thickness_mm or 1)
     along_row, along_column = np.reshape(layout.orientation, (2, 3))
@@ -89,10 +91,21 @@ def _one_layout(layouts: list[Layout]) -> Layout:
     return layouts[0]
 
 
+def _fill_intercepts(frames: Frames) -> None:
+    """Without any, the values are taken as they are; they are checked when they are read."""
+    absent = np.isnan(frames["intercept"])
+    if absent.any() and frames["intercept"][~absent].any():
+        raise ScanError(
+            "only some of its slices have a RescaleIntercept, so the others cannot be turned into "
+            "Hounsfield units. Export the series again."
+        )
+    frames["intercept"][absent] = 0
+
+
 def _check_turnable(depth: Matrix, step: Matrix, normal: Matrix) -> None:
     if len(depth) < MIN_IMAGES_TO_TURN:
         why = "has too few images"
-    elif not is_even(np.diff(depth)):
+    elif even_share(np.diff(depth)) < 1:
         why = "is unevenly spaced"
     elif np.linalg.norm(np.cross(step, normal)) > MAX_SHEAR_TO_TURN * np.linalg.norm(step):
         why = "is sheared"

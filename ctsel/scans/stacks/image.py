@@ -1,12 +1,15 @@
 """One image file: its header and its pixels."""
 
 import io
+import zlib
 from typing import IO, NamedTuple
 
 import numpy as np
+from isal import isal_zlib
 
+from ctsel.errors import ScanError
 from ctsel.scans.files import Folder
-from ctsel.scans.limits import MAX_SIDE
+from ctsel.scans.limits import MAX_IMAGE_BYTES, MAX_SIDE
 from ctsel.scans.problem import NotAScan, reading
 from ctsel.scans.scan import Pixels
 
@@ -20,7 +23,9 @@ MAGIC = {
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")
 ENDINGS = {"PNG": b"IEND", "JPEG": b"\xff\xd9"}
 TAIL_BYTES = 1024
-PNG_SIZE, PNG_DEPTH, PNG_COLOUR = slice(16, 24), 24, 25
+PNG_SIGNATURE, PNG_END = b"\x89PNG\r\n\x1a\n", b"\0\0\0\0IEND\xaeB`\x82"
+PNG_SIZE, PNG_DEPTH = slice(16, 24), 24
+MAX_PNG_BYTES_A_PIXEL = 9
 
 
 class Header(NamedTuple):
@@ -35,7 +40,20 @@ def image_format(head: bytes) -> str | None:
     return MAGIC.get(head[:4]) or MAGIC.get(head[:3]) or MAGIC.get(head[:2])
 
 
-def read_header(stream: IO[bytes], head: bytes, size: int) -> Header:
+def read_header(name: str, stream: IO[bytes], head: bytes, size: int) -> Header | str:
+    """The header, or why the image cannot be read."""
+    try:
+        with reading(name):
+            return _header(stream, head, size)
+    except NotAScan:
+        raise
+    except ScanError as error:
+        return str(error)
+
+
+def _header(stream: IO[bytes], head: bytes, size: int) -> Header:
+    if size > MAX_IMAGE_BYTES:
+        raise ValueError(f"it is past the limit of {MAX_IMAGE_BYTES >> 20} MiB for an image")
     format = image_format(head) or ""
     if format == "PNG":  # Pillow would not tell 16-bit colour from 8-bit.
         columns, rows = np.frombuffer(head[PNG_SIZE], ">u4").tolist()
@@ -62,11 +80,7 @@ def read_image(folder: Folder, name: str) -> Pixels:
         data = stream.read()
         format = image_format(data)
         if format == "PNG" and data[PNG_DEPTH] >= 8:
-            import imagecodecs
-
-            if np.frombuffer(data[PNG_SIZE], ">u4").max() > MAX_SIDE:
-                raise ValueError("it has changed since its header was read")
-            pixels: Pixels = imagecodecs.png_decode(data)
+            pixels = _decode_png(data)
         else:
             from PIL import Image
 
@@ -76,6 +90,27 @@ def read_image(folder: Folder, name: str) -> Pixels:
     if pixels.ndim == 3:  # without alpha
         return pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., 0]
     return pixels
+
+
+def _decode_png(data: bytes) -> Pixels:
+    """libpng is handed the image already inflated, which ISA-L does in half the time."""
+    import imagecodecs
+
+    packed, first, at = [], 0, len(PNG_SIGNATURE)
+    while at < len(data):
+        end = at + 8 + int.from_bytes(data[at : at + 4], "big")
+        if data[at + 4 : at + 8] == b"IDAT":
+            first = first or at
+            packed.append(data[at + 8 : end])
+        at = end + 4
+    columns, rows = np.frombuffer(data[PNG_SIZE], ">u4").clip(max=MAX_SIDE).tolist()
+    codec = isal_zlib.decompressobj()
+    filtered = codec.decompress(b"".join(packed), MAX_PNG_BYTES_A_PIXEL * rows * (columns + 1))
+    if not codec.eof:
+        raise ValueError("its pixels are truncated or corrupt")
+    chunk = b"IDAT" + zlib.compress(filtered, level=0)
+    size, checksum = ((n).to_bytes(4, "big") for n in (len(chunk) - 4, isal_zlib.crc32(chunk)))
+    return imagecodecs.png_decode(b"".join([data[:first], size, chunk, checksum, PNG_END]))
 
 
 def grey(pixels: Pixels) -> Pixels:

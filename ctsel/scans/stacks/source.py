@@ -14,12 +14,23 @@ from ctsel.scans.options import ReadOptions
 from ctsel.scans.planes import in_threads, spread
 from ctsel.scans.problem import NotAScan, reading
 from ctsel.scans.scan import Indices, Pixels, Source
-from ctsel.scans.stacks.direction import DIRECTION_SLICES, starts_at_head
 from ctsel.scans.stacks.image import Header, grey, read_image
 from ctsel.scans.values import looks_hounsfield, looks_like_labels, not_hounsfield, rescale
 
+DIRECTION_SLICES = 12
 MAX_GREY_SPREAD = 16  # between channels; JPEG leaves a little
 MAX_COLOUR_SHARE = 0.002
+JPEG_RINGING = 32
+MIN_MID_GREY_SHARE = 0.1  # of what is white
+
+
+def _black_and_white(image: Pixels) -> bool:
+    """A mask saved as JPEG has many grey levels, but hardly any in the middle."""
+    white = np.count_nonzero(image > 255 - JPEG_RINGING)
+    middle = np.count_nonzero(image > JPEG_RINGING) - white
+    return image.dtype == np.uint8 and bool(
+        middle < MIN_MID_GREY_SHARE * min(white, image.size - white)
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +71,7 @@ class StackSource(Source):
                 coloured = np.ptp(image[::2, ::2], axis=2) > MAX_GREY_SPREAD
                 if coloured.mean() > MAX_COLOUR_SHARE:
                     raise NotAScan(f"{n} colour images, such as previews or overlays")
-            if not looks_like_labels(grey(image)):
+            if not (looks_like_labels(grey(image)) or _black_and_white(grey(image))):
                 break
         else:
             raise NotAScan(f"{n} masks or blank images")
@@ -76,6 +87,8 @@ class StackSource(Source):
     def _direction(self) -> tuple[str, str]:
         if self.options.stack_direction != "auto":
             return self.options.stack_direction, "--stack-direction"
+        from ctsel.scans.stacks.direction import starts_at_head  # imports OpenCV
+
         head_first = starts_at_head(self._decode(spread(len(self.names), DIRECTION_SLICES)))
         if head_first is None:
             return "head-first", "assumed, as the anatomy does not show it; see --stack-direction"

@@ -34,11 +34,12 @@ def stack_entries(folder: Folder, images: Images, options: ReadOptions) -> Itera
     if loose := len(images) - sum(len(files) for _, files in stacks):
         reason = f"{count(loose, 'image')} in no numbered stack of {MIN_IMAGES} or more"
         yield Entry(folder.path, "stack", NotAScan(reason))
+    companions = {label for label, _ in stacks if COMPANION.search(label)}
     for label, files in stacks:
-        series = label.replace("#", "").strip("-_. ") if len(stacks) > 1 else ""
+        series = label.replace("#", "").strip("-_. ") if len(stacks) > len(companions) + 1 else ""
         outcome: Scan | ScanError
         try:
-            if COMPANION.search(label) or COMPANION.search(folder.path.name):
+            if label in companions or COMPANION.search(folder.path.name):
                 raise NotAScan(f"{len(files)} masks or previews, by their name")
             outcome = replace(_scan(folder, files, images, options), series=series)
         except ScanError as error:
@@ -82,14 +83,13 @@ def _stacks(images: Images) -> Iterator[tuple[str, list[tuple[int, str]]]]:
         fields = range(1, len(files[0][1]), 2)
         distinct = {i: len({int(parts[i]) for _, parts in files}) for i in fields}
         field = max((i for i in fields if distinct[i] > 1), default=fields[-1])
-        stacks = defaultdict(list)
-        for name, parts in files:
-            label = "".join([*parts[:field], "#", *parts[field + 1 :]]).lower()
-            stacks[label].append((int(parts[field]), name))
-        if len(files) < MIN_IMAGES * len(stacks):  # Several numbers vary, as in `007_z-120`.
+        labels = ["".join([*p[:field], "#", *p[field + 1 :]]).lower() for _, p in files]
+        if len(files) < MIN_IMAGES * len(set(labels)):  # Several numbers vary, as in `007_z120`.
             field = max(fields, key=distinct.__getitem__)
-            stacks = defaultdict(list, {"#".join(files[0][1][::2]): []})
-            next(iter(stacks.values())).extend((int(parts[field]), name) for name, parts in files)
+            labels = ["#".join(parts[::2]).lower() for _, parts in files]
+        stacks = defaultdict(list)
+        for label, (name, parts) in zip(labels, files, strict=True):
+            stacks[label].append((int(parts[field]), name))
         for label in sorted(stacks, key=natural):
             yield label, sorted(stacks[label])
 

@@ -1,6 +1,6 @@
 """NIfTI-1 and NIfTI-2 headers."""
 
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
@@ -14,7 +14,6 @@ from ctsel.scans.walk import OWN_OUTPUT
 HEADER_BYTES = 540  # NIfTI-2's; NIfTI-1's is shorter
 MIN_OFFSET = 352
 MM_PER_UNIT = {1: 1000.0, 3: 0.001}  # metres and microns; otherwise mm
-RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
 def is_nifti(head: bytes) -> bool:
@@ -49,18 +48,21 @@ def read_nifti(name: str, stream: IO[bytes]) -> tuple[Array, Matrix | None]:
         slope=slope or 1.0,
         intercept=intercept or 0.0,
     )
+    return array, _affine(header)
 
-    if header["pixdim"][0] != -1:  # The standard reads an unset qfac as 1.
-        header["pixdim"][0] = 1
-    sform, qform = (form(coded=True)[0] for form in (header.get_sform, header.get_qform))
-    if sform is None and qform is None:
-        return array, None
-    both = sform is not None and qform is not None
-    if both and np.linalg.det(sform) * np.linalg.det(qform) < 0:
-        raise ScanError(
-            "its sform and qform disagree on left and right, so its orientation is unknown. "
-            "Convert it again from DICOM."
-        )
-    affine = RAS_TO_LPS @ (qform if sform is None else sform)
-    affine[:3] *= MM_PER_UNIT.get(int(header["xyzt_units"]) % 8, 1.0)
-    return array, affine
+
+def _affine(header: Any) -> Matrix | None:
+    handedness = header["pixdim"][0] = -1 if header["pixdim"][0] < 0 else 1  # 0 counts as 1
+    if header["sform_code"] > 0:
+        ras = header.get_sform()
+        if header["qform_code"] > 0 and np.linalg.det(ras) * handedness < 0:
+            raise ScanError(
+                "its sform and qform are mirror images, so its orientation is unknown. "
+                "Convert it again from DICOM."
+            )
+    elif header["qform_code"] > 0:
+        ras = header.get_qform()
+    else:
+        return None
+    mm = MM_PER_UNIT.get(int(header["xyzt_units"]) % 8, 1.0)
+    return np.diag([-mm, -mm, mm, 1.0]) @ ras

@@ -46,8 +46,8 @@ class Array:
                 stream.seek(first + plane * size)
                 yield np.frombuffer(read_exactly(stream, size), self.dtype).reshape(self.shape[1:])
             if self.compression or folder.archive:  # Only the end holds the checksum.
-                stream.seek(first + self.nbytes - 1)
-                read_exactly(stream, 1)
+                if stream.seek(first + self.nbytes) < first + self.nbytes:
+                    raise EOFError("it is truncated")
                 stream.read(CHUNK_BYTES)
 
 

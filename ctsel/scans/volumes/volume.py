@@ -1,5 +1,6 @@
 """One volume file to a `Scan`."""
 
+import os
 from dataclasses import replace
 from pathlib import PurePath
 
@@ -85,7 +86,16 @@ def _located(folder: Folder, array: Array) -> Array:
         capacity = size * MAX_DEFLATE_RATIO if array.compression else size
         if array.skip < 0 or capacity < array.skip + array.nbytes:
             raise ValueError("it is truncated")
+    if array.compression == "gzip" and not _trailer_fits(folder, array):
+        list(array.planes(folder, []))  # It is truncated or has several members; unpacking tells.
     return array
+
+
+def _trailer_fits(folder: Folder, array: Array) -> bool:
+    """A gzip file ends with its unpacked size, modulo 2³²."""
+    with folder.open(array.name) as stream:
+        stream.seek(-4, os.SEEK_END)
+        return int.from_bytes(stream.read(), "little") == (array.skip + array.nbytes) % 2**32
 
 
 def _check_values(folder: Folder, array: Array) -> None:
