@@ -223,6 +223,13 @@ def test_half_a_compressed_frame_is_refused(tmp_path, syntax, ending):
         read(save_dicom(tmp_path, slices)).pixels([3])
 
 
+def test_rle_offsets_past_the_data_are_refused(tmp_path):
+    slices = [encode(dataset, uid.RLELossless) for dataset in dicom_slices(HU)]
+    slices[3].PixelData = encapsulate([np.array([2, 64, 2**30, *[0] * 99], "<u4").tobytes()])
+    with pytest.raises(ScanError, match="corrupt"):
+        read(save_dicom(tmp_path, slices)).pixels([3])
+
+
 def test_an_unknown_compression_is_refused_from_the_header(tmp_path):
     slices = [encode(dataset, uid.JPEGLosslessSV1) for dataset in dicom_slices(HU)]
     slices[0].file_meta.TransferSyntaxUID = uid.MPEG2MPML

@@ -17,6 +17,7 @@ CODECS = {
 }
 END_OF_IMAGE = b"\xff\xd9"
 MAX_TRAILING_BYTES = 16
+RLE_HEADER_BYTES = 64
 
 
 class Encoding(NamedTuple):
@@ -73,6 +74,7 @@ class Encoding(NamedTuple):
 
         codec, data = CODECS[self.syntax], _join_fragments(items)
         if codec == "dicomrle":
+            _check_segments(data, np.dtype(self.dtype).itemsize)
             return np.frombuffer(imagecodecs.dicomrle_decode(data, self.dtype), self.dtype)
         # These decoders fill in what is missing without complaint.
         if END_OF_IMAGE not in data.rstrip(b"\0")[-MAX_TRAILING_BYTES:]:
@@ -89,6 +91,14 @@ class Encoding(NamedTuple):
         middles = {2 ** (self.bits_stored - 1), 2 ** (8 * image.itemsize - 1)}
         last = image[-1, -1]
         return int(last) in middles and bool((image[-1] == last).all()) and image[0, 0] != last
+
+
+def _check_segments(data: bytes, expected: int) -> None:
+    """The RLE decoder trusts the offsets in its header (PS3.5, G.5), and crashes on bad ones."""
+    segments, *offsets = np.frombuffer(data, "<u4", RLE_HEADER_BYTES // 4).tolist()
+    bounds = [RLE_HEADER_BYTES - 1, *offsets[:expected], len(data)]
+    if segments != expected or bounds != sorted(set(bounds)):
+        raise ValueError("its compressed pixels are corrupt")
 
 
 def _join_fragments(items: bytes) -> bytes:
