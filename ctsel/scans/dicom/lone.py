@@ -18,8 +18,9 @@ def settle_lone_images(entries: list[Entry]) -> Iterator[Entry]:
     """A lone image is a scan only where the user has nothing more of its study."""
     studies = {entry.study for entry in entries if entry.scan and len(entry.scan) > 1} - {""}
     lone = defaultdict(list)
-    for scan in (entry.scan for entry in entries if entry.scan and len(entry.scan) == 1):
-        lone[scan.path.parent].append(scan)
+    for entry in entries:
+        if entry.scan and len(entry.scan) == 1:
+            lone[entry.path.parent].append(entry.scan)
 
     strays: set[Scan] = set()
     for entry in entries:
