@@ -11,7 +11,7 @@ from ctsel.scans.scan import Pixels, Scan
 
 Spacing = tuple[float, float, float]  # mm between slices, rows and columns
 
-PIXEL_MM = 2.0
+PIXEL_MM = 1.75
 BLOCK_SLICES = 16
 # An image stack has no geometry, so it is taken for an ordinary chest.
 GUESSED_WIDTH_MM = 360.0

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 from math import ceil
+from typing import Any
 
 import cv2
 import numpy as np
@@ -17,11 +18,16 @@ Mask = NDArray[np.bool_]
 
 SEARCH_MM = (2.5, 4.0, 4.0)
 AERATED_HU = -350  # high enough to take in ground glass
+SURELY_TISSUE_HU = -500  # in any lung window, undone as if it were the usual one
 LOWEST_HU = -1024
 BLANK_TOLERANCE_HU = 10
 GAS_HU = -940
+GAS_BELOW_LUNG_HU = 70
+MIN_GAS_SHARE_OF_BOWEL = 0.2
+MAX_BOWEL_AREA_MM2 = 5000
 MIN_SHARE_ABOVE_GAS = 0.2  # vessels and septa lift this much of even an emphysematous lung
 MIN_SHARE_IN_BODY = 0.6
+MIN_SHARE_IN_BODY_IF_CUT = 0.15  # for air as dense as lung: the chest wall may be out of view
 MAX_TISSUE_SHARE_IF_MASKED = 0.4
 AIRWAY_AREA_MM2 = 700
 AIRWAY_OFF_MIDLINE_MM = 22
@@ -64,22 +70,28 @@ def find_lungs(scan: Scan) -> Lungs:
 
     blank_hu = max(int(small.min()), BLACK_HU if scan.windowed else LOWEST_HU) + BLANK_TOLERANCE_HU
     blank = small <= blank_hu
-    if masked := _is_lung_masked(small, blank):
+    bright, tissue_hu = small > SURELY_TISSUE_HU, 0
+    if masked := _is_lung_masked(bright, blank):
         small[blank] = 0  # a stand-in for the body
+    elif scan.windowed and bright.any():  # the window's level is unknown, so the body sets it
+        tissue_hu = int(np.median(small[bright]))
+        small -= tissue_hu
     pockets = _air_pockets(small, blank & (not masked), row_mm * column_mm, column_mm)
+    if not masked:
+        _drop_bowel(pockets, small, row_mm * column_mm)
     lungs = _lungs_among(pockets, small, row_mm * column_mm, calibrated=not scan.windowed)
 
     near = resize(in_plane(cv2.dilate, lungs.view(np.uint8), SQUARE), *volume.shape[1:])
-    mask = near.view(bool)[np.arange(len(volume)) // stride] & (volume < AERATED_HU)
+    mask = near.view(bool)[np.arange(len(volume)) // stride] & (volume < tissue_hu + AERATED_HU)
     if masked:
         mask &= volume > blank_hu
     return Lungs(volume, mask, spacing, found=bool(mask.any()))
 
 
-def _is_lung_masked(small: Pixels, blank: Mask) -> bool:
+def _is_lung_masked(bright: Mask, blank: Mask) -> bool:
     """Whether all but the lungs is blacked out: most is blank, and little of the rest is tissue."""
     shown = blank.size - np.count_nonzero(blank)
-    tissue = np.count_nonzero(small >= AERATED_HU)
+    tissue = np.count_nonzero(bright)
     return bool(shown < blank.size / 2 and tissue < MAX_TISSUE_SHARE_IF_MASKED * shown)
 
 
@@ -87,7 +99,7 @@ def _air_pockets(small: Pixels, blank: Mask, pixel_mm2: float, column_mm: float)
     """Number each slice's regions of air within the body, the trachea aside; 0 is the rest."""
     tissue = (small >= AERATED_HU).view(np.uint8)
     # Padding walls off a lung that the field of view cuts, as the chest wall would.
-    padding = cv2.dilate(blank.all(axis=0).view(np.uint8), SQUARE)
+    padding = in_plane(cv2.dilate, np.array(blank.all(axis=0), np.uint8), SQUARE)
     air = (tissue | padding) ^ 1
     air[:, 0] = 0  # parts the slices of the tall image
     count, labels = cv2.connectedComponents(air.reshape(-1, air.shape[-1]), connectivity=4)
@@ -98,16 +110,32 @@ def _air_pockets(small: Pixels, blank: Mask, pixel_mm2: float, column_mm: float)
         if outlines:
             cv2.fillConvexPoly(plane, cv2.convexHull(np.concatenate(outlines)), 1)
 
-    inside = np.flatnonzero((air & body).view(bool))
-    label, columns = labels.ravel()[inside], np.arange(air.shape[-1])
+    voxels = np.flatnonzero(air.view(bool))
+    label, columns = labels.take(voxels).astype(np.intp), np.arange(air.shape[-1])
     area = np.bincount(label, minlength=count)
-    enclosed = area >= MIN_SHARE_IN_BODY * np.bincount(labels.ravel(), minlength=count)
+
+    def mean(values: NDArray[Any]) -> NDArray[Any]:
+        return np.bincount(label, values, count) / np.maximum(area, 1)
+
+    lung_like = mean(small.take(voxels) > GAS_HU) > 0.5
+    needed = np.where(lung_like, MIN_SHARE_IN_BODY_IF_CUT, MIN_SHARE_IN_BODY)
+    enclosed = mean(body.take(voxels)) >= needed
     midline = np.average(columns, weights=body.sum(axis=(0, 1), dtype=np.int32) + 1e-9)
-    centre = np.bincount(label, inside % len(columns), count) / np.maximum(area, 1)
-    airway = (area * pixel_mm2 < AIRWAY_AREA_MM2) & (
-        np.abs(centre - midline) * column_mm < AIRWAY_OFF_MIDLINE_MM
-    )
+    central = np.abs(mean(voxels % len(columns)) - midline) * column_mm < AIRWAY_OFF_MIDLINE_MM
+    airway = central & (area * pixel_mm2 < AIRWAY_AREA_MM2)
     return np.where(enclosed & ~airway, np.arange(count), 0).take(labels).reshape(small.shape)
+
+
+def _drop_bowel(pockets: Indices, small: Pixels, pixel_mm2: float) -> None:
+    """Clear small pockets of plain gas below the lungs' widest slice; the diaphragm is no seal."""
+    widest = int(np.count_nonzero(pockets, axis=(1, 2)).argmax())
+    air = pockets[widest:] > 0
+    if air.any():
+        gas_hu = min(GAS_HU, np.median(small[widest][air[0]]) - GAS_BELOW_LUNG_HU)
+        label = pockets[widest:][air]
+        area, gas = np.bincount(label), np.bincount(label, small[widest:][air] < gas_hu)
+        bowel = (gas > MIN_GAS_SHARE_OF_BOWEL * area) & (area * pixel_mm2 < MAX_BOWEL_AREA_MM2)
+        pockets[widest:][air] = np.where(bowel[label], 0, label)
 
 
 def _lungs_among(pockets: Indices, small: Pixels, pixel_mm2: float, *, calibrated: bool) -> Mask:

@@ -60,8 +60,8 @@ def _chest(count: int, size: int, rng: np.random.Generator) -> Pixels:
     pixels = np.empty((count, size, size), np.int16)
     for index in range(count):
         level = (index + 0.5) / count + shift
-        image = _section(level, lung[index], build, heart, fat_mm)
-        image = cv2.resize(cv2.GaussianBlur(image, (3, 3), 0.6), (size, size))
+        section = _section(level, lung[index], build, heart, fat_mm)
+        image = cv2.resize(cv2.GaussianBlur(section, (3, 3), 0.6), (size, size))
         pixels[index] = image + noise_hu * rng.standard_normal((size, size), np.float32)
     return pixels
 
@@ -71,13 +71,13 @@ def _section(
 ) -> NDArray[np.float32]:
     """The slice at `level`, from 0 at the neck to 1 in the abdomen. Lengths are in mm."""
     image = np.full((CANVAS, CANVAS), AIR_HU, np.float32)
-    (across, down), sixteenths = build / CANVAS_MM, 16
+    across, down = 16 * build / CANVAS_MM  # OpenCV draws in sixteenths of a pixel
 
     def oval(x: float, y: float, width: float, height: float, hu: float) -> None:
-        centre = (CANVAS / 2 + x * across, CANVAS / 2 + y * down)
-        centre_and_axes = np.rint(sixteenths * np.array([centre, (width * across, height * down)]))
+        centre = round(CANVAS * 8 + x * across), round(CANVAS * 8 + y * down)
+        axes = round(width * across), round(height * down)
         if width > 0:
-            cv2.ellipse(image, *centre_and_axes.astype(int).tolist(), 0, 0, 360, hu, -1, shift=4)
+            cv2.ellipse(image, centre, axes, 0, 0, 360, hu, cv2.FILLED, shift=4)
 
     def swell(start: float, length: float) -> float:
         """From 0 at `start` to 1 after `length`, as a quarter of an ellipse."""

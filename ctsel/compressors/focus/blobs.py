@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -11,7 +12,8 @@ from ctsel.scans.coarse import in_plane
 
 SIGMAS_MM = 1.6 ** np.arange(8)  # the first is the blur that the coarse volume already has
 RADIUS_PER_SIGMA = 2.2  # of the ball that a scale answers most: 4 to 74 mm across
-MAX_PEAKS = 1500
+MAX_SPACING_PER_SIGMA = 1.6
+MAX_PEAKS = 2000  # at each scale
 MAX_BLOBS = 100
 MIN_SHARE_IN_LUNG = 0.15
 
@@ -24,6 +26,9 @@ def sphere(count: int) -> Floats:
     return np.concatenate([upper, -upper]).astype(np.float32)
 
 
+DIRECTIONS = sphere(26)
+
+
 @dataclass(frozen=True, eq=False)
 class Blobs:
     """The blobs of one scale."""
@@ -34,29 +39,30 @@ class Blobs:
     semiaxes_mm: Floats
     """How large a ball of that radius looks, blurred by the voxels."""
     centres_mm: Floats
-    response: Floats
     share_in_lung: Floats
 
 
-def find_blobs(field: Field, lung: Field, min_response: float) -> Iterator[Blobs]:
+def find_blobs(
+    field: Field, lung: Field, sigmas_mm: Floats, min_response: float
+) -> Iterator[Blobs]:
     """At each scale, the peaks in or beside the lung that least resemble a vessel or a wall."""
-    finer, directions = field, sphere(26)
-    for sigma, next_sigma in zip(SIGMAS_MM, SIGMAS_MM[1:], strict=False):
+    finer = field
+    for sigma, next_sigma in pairwise(sigmas_mm):
         radius = RADIUS_PER_SIGMA * sigma
         semiaxes = np.hypot(radius, 0.4 * lung.spacing_mm)
         blurred = field.blurred(np.sqrt(next_sigma**2 - sigma**2))
         centres, response = _peaks(field.holding(field.values - blurred.values), min_response)
 
         # Any line through a lesion leaves it on one side at least; one along a vessel does not.
-        shell = field.around(centres, np.vstack([1.25 * semiaxes * directions, np.zeros(3)]))
+        shell = field.around(centres, np.vstack([1.25 * semiaxes * DIRECTIONS, np.zeros(3)]))
         drop = shell[:, -1] - np.minimum(*np.split(shell[:, :-1], 2, axis=1)).max(axis=1)
-        best = np.argsort(-drop, kind="stable")[: 2 * MAX_BLOBS]
-        share = lung.around(centres[best], 1.5 * semiaxes * directions).mean(axis=1)
+        best = np.argsort(-drop / np.sqrt(response), kind="stable")[: 2 * MAX_BLOBS]
+        share = lung.around(centres[best], 1.5 * semiaxes * DIRECTIONS).mean(axis=1)
         kept = np.flatnonzero(share > MIN_SHARE_IN_LUNG)[:MAX_BLOBS]
         if kept.size:
             best = best[kept]
-            yield Blobs(finer, radius, semiaxes, centres[best], response[best], share[kept])
-        finer, field = field, blurred.thinned(1.05 * next_sigma)
+            yield Blobs(finer, radius, semiaxes, centres[best], share[kept])
+        finer, field = field, blurred.thinned(MAX_SPACING_PER_SIGMA * next_sigma)
 
 
 def _peaks(field: Field, min_height: float) -> tuple[Floats, Floats]:

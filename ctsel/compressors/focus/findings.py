@@ -1,57 +1,38 @@
 """Nodules and masses that a scan may hold, each with the chance that it is one."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from ctsel.compressors.focus.blobs import find_blobs
+from ctsel.compressors.focus.blobs import SIGMAS_MM, Blobs, find_blobs
 from ctsel.compressors.focus.scales import Field, Floats, usual_value
-from ctsel.compressors.focus.shape import measure
+from ctsel.compressors.focus.shape import Shape, measure
 
+SMALL, LARGE, HAZY = range(3)
+SMALL_BELOW_RADIUS_MM = 4
+MIN_SOLID_RESPONSE, MIN_HAZY_RESPONSE = 0.02, 0.008
 MAX_FINDINGS = 100
 GROUND_GLASS_BELOW = 0.6  # the density at a finding's centre: −400 HU
 
-
-class Search(NamedTuple):
-    """How one picture of the lungs is searched. Log-odds are `prior` + Σ `evidence` · shape."""
-
-    min_response: float
-    prior: float
-    evidence: dict[str, float]
-
-
-SOLID = Search(
-    min_response=0.02,
-    prior=-14.3,
-    evidence={
-        "roughness": -8.9,
-        "leak": -7.5,
-        "skirt": -22.6,
-        "root": 10.3,
-        "thinness": -4.8,
-        "mottle": -4.3,
-        "clutter": 2.6,
-        "share_in_lung": 2.6,
-    },
-)
-HAZY = Search(
-    min_response=0.008,
-    prior=-12.9,
-    evidence={
-        "roughness": -1.1,
-        "leak": -8.9,
-        "skirt": 5.5,
-        "root": 6.2,
-        "thinness": -8.5,
-        "mottle": -5.2,
-        "clutter": -3.5,
-        "share_in_lung": 5.2,
-    },
+# A blob's log-odds are its prior plus the evidence of each measure of its shape.
+# The columns are small, large and hazy blobs; docs/focus.md says how they were set.
+PRIOR = np.array([-20.7, -18.8, -19.4])
+EVIDENCE = Shape(
+    roughness=np.array([-8.0, -9.8, -1.4]),
+    leak=np.array([-9.5, -7.3, -6.5]),
+    skirt=np.array([-24.5, -22.4, 0.9]),
+    root=np.array([13.0, 7.6, 9.1]),
+    thinness=np.array([-8.8, 3.5, -14.1]),
+    mottle=np.array([-4.8, -6.5, -7.4]),
+    clutter=np.array([0.0, 3.7, -4.2]),
+    surround=np.array([6.0, 4.0, -0.3]),
+    share_in_lung=np.array([5.7, 4.8, 8.5]),
 )
 
 
 class Findings(NamedTuple):
-    """One row a finding, the likeliest first."""
+    """One entry a finding, in each field."""
 
     chance: Floats
     centre_mm: Floats
@@ -60,20 +41,30 @@ class Findings(NamedTuple):
 
 
 def find_focal(density: Field, haze: Field, lung: Field) -> Findings:
-    """Search the density for solid lesions and the haze for faint ones, and count each once."""
-    usual = usual_value(density.values, lung.values)
+    """The likeliest blobs, each counted once however many scales have seen it."""
     rows = [np.empty((0, 5))]
-    for search, field, plain in (SOLID, density, usual), (HAZY, haze, 0.0):
-        for blobs in find_blobs(field, lung, search.min_response):
-            shape, radius = measure(blobs, plain, density, usual)
-            odds = search.prior + sum(w * getattr(shape, k) for k, w in search.evidence.items())
-            rows.append(np.column_stack([odds, radius, blobs.centres_mm]))
+    for sort, blobs, shape, radius in candidates(density, haze, lung):
+        odds = PRIOR[sort] + np.array(EVIDENCE)[:, sort] @ shape
+        rows.append(np.column_stack([1 / (1 + np.exp(-odds)), radius, blobs.centres_mm]))
     table = np.concatenate(rows)
-    table = table[np.argsort(-table[:, 0], kind="stable")[:MAX_FINDINGS]]
+    # Size breaks near-ties, so that a mass takes in its own lobes.
+    table = table[np.argsort(-table[:, 0] * table[:, 1] ** 0.25, kind="stable")[:MAX_FINDINGS]]
 
-    radius, centre = table[:, 1], table[:, 2:]
+    chance, radius, centre = table[:, 0], table[:, 1], table[:, 2:]
     overlap = np.linalg.norm(centre[:, None] - centre, axis=2) < np.maximum.outer(radius, radius)
-    table = table[~np.tril(overlap, -1).any(axis=1)]
-    odds, radius, centre = table[:, 0], table[:, 1], table[:, 2:]
-    solid = density.around(centre, np.zeros((1, 3)))[:, 0] > GROUND_GLASS_BELOW
-    return Findings(1 / (1 + np.exp(-odds)), centre, radius, solid)
+    first = ~np.tril(overlap, -1).any(axis=1)
+    solid = density.around(centre[first], np.zeros((1, 3)))[:, 0] > GROUND_GLASS_BELOW
+    return Findings(chance[first], centre[first], radius[first], solid)
+
+
+def candidates(
+    density: Field, haze: Field, lung: Field
+) -> Iterator[tuple[int, Blobs, Shape, Floats]]:
+    """Blobs of the density, then of the haze: their sort, shapes and radii, a scale at a time."""
+    usual = usual_value(density.values, lung.values)
+    for blobs in find_blobs(density, lung, SIGMAS_MM, MIN_SOLID_RESPONSE):
+        sort = SMALL if blobs.radius_mm < SMALL_BELOW_RADIUS_MM else LARGE
+        yield sort, blobs, *measure(blobs, usual, density, usual)
+    # The erosion that makes the haze leaves nothing at the finest scale.
+    for blobs in find_blobs(haze, lung, SIGMAS_MM[1:], MIN_HAZY_RESPONSE):
+        yield HAZY, blobs, *measure(blobs, 0, density, usual)

@@ -16,7 +16,7 @@ def find_haze(density: Field, lung: Field) -> tuple[Field, Field]:
     """The excess density between vessels, 0 outside the lung; and where it is high and wide."""
     # Erosion wipes out vessels, which are thin, and leaves haze, which is wide.
     floor = in_plane(cv2.erode, density.values, CROSS)
-    near_lung = in_plane(cv2.dilate, (lung.values > 0).view(np.uint8), np.ones((5, 5), np.uint8))
+    near_lung = in_plane(cv2.dilate, lung.values, np.ones((5, 5), np.uint8))
     inner = in_plane(cv2.erode, near_lung & (floor < SOLID_DENSITY), None).view(bool)
     clear = inner.copy()  # of the walls, which blur into the next pixel and the next slice
     clear[1:] &= inner[:-1]

@@ -15,6 +15,7 @@ from ctsel.scans.lungs import Lungs
 Floats = NDArray[Any]
 
 AIR_HU, TISSUE_HU = -1000, 0  # density runs from 0 to 1 between them
+USUAL_LUNG_HU = -850
 MARGIN_MM = 12
 FINEST_STEP_MM = 2.0
 MAX_TALL_ROWS = 32_000  # OpenCV interpolates in no taller image
@@ -50,14 +51,13 @@ class Field:
         y += plane * rows
         upper = cv2.remap(tall, x, y, cv2.INTER_LINEAR)
         lower = cv2.remap(tall, x, y + rows, cv2.INTER_LINEAR)
-        return upper + (z - plane) * (lower - upper)
+        return upper + (z - plane) * np.subtract(lower, upper, dtype=np.float32)
 
     def blurred(self, sigma_mm: float) -> Field:
         along, down, across = sigma_mm / self.spacing_mm
-        positions = np.arange(len(self.values))
-        weights = np.exp(-0.5 * ((positions[:, None] - positions) / along) ** 2)
-        values = mix_slices(np.where(weights > 1e-3, weights, 0), self.values)
-        size = 2 * round(2.5 * across) + 1, 2 * round(2.5 * down) + 1
+        stack = self.values.reshape(len(self.values), -1)  # a slice a row
+        stack = cv2.GaussianBlur(stack, (1, _width(along)), 0, None, along, cv2.BORDER_REPLICATE)
+        size, values = (_width(across), _width(down)), stack.reshape(self.values.shape)
         return self.holding(in_plane(cv2.GaussianBlur, values, size, across, None, down))
 
     def thinned(self, max_spacing_mm: float) -> Field:
@@ -67,36 +67,32 @@ class Field:
         return Field(values, self.origin_mm, self.spacing_mm * strides)
 
 
-def mix_slices(weights: Floats, values: NDArray[np.generic]) -> Floats:
-    """New slices, each the weighted mean of the old ones: one matrix product."""
-    weights = (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
-    flat = values.astype(np.float32, copy=False).reshape(len(values), -1)
-    return (weights @ flat).reshape(len(weights), *values.shape[1:])
+def _width(sigma: float) -> int:
+    return 2 * round(2.5 * sigma) + 1
 
 
-def lung_box(lungs: Lungs) -> tuple[Field, Field]:
-    """Density and the lung mask in a box about the lungs, with thin slices merged."""
+def lung_box(lungs: Lungs, *, calibrated: bool = True) -> tuple[Field, Field]:
+    """The density and the lung mask in a box about the lungs. Thin slices merge."""
     spacing = np.array(lungs.spacing_mm)
-    left, top, width, height = cv2.boundingRect(lungs.mask.any(axis=0).view(np.uint8))
+    left, top, width, height = cv2.boundingRect(np.array(lungs.mask.any(axis=0), np.uint8))
     span, margin = lungs.span(MARGIN_MM), np.ceil(MARGIN_MM / spacing[1:]).astype(int)
     corner = np.array([span.start, *np.maximum((top, left) - margin, 0)])
-    box = tuple(map(slice, corner, (span.stop, *((top + height, left + width) + margin))))
-    volume, mask = lungs.volume[box], lungs.mask[box]
+    box = tuple(map(slice, corner, (span.stop, *np.add((top + height, left + width), margin))))
+    hu, mask = lungs.volume[box], lungs.mask[box]
+    if not calibrated:  # the window's level is unknown, so the lung itself sets it
+        hu = hu + round(USUAL_LUNG_HU - usual_value(hu, mask))
+    hu = np.clip(hu, AIR_HU, TISSUE_HU)
 
-    count = min(round(len(span) * spacing[0] / FINEST_STEP_MM), MAX_TALL_ROWS // mask.shape[1])
-    merged = len(span) / np.clip(count, 1, len(span))
-    centres = np.arange(merged / 2, len(span), merged) - 0.5
-    if merged > 1:
-        overlap = (merged + 1) / 2 - np.abs(centres[:, None] - np.arange(len(span)))
-        volume = mix_slices(np.clip(overlap, 0, 1), volume)
-        mask = mask[np.rint(centres).astype(int)]
-    density = np.clip(volume, AIR_HU, TISSUE_HU).astype(np.float32, copy=False)
-    density -= AIR_HU
-    density /= TISSUE_HU - AIR_HU
-    field = Field(
-        density, (corner + np.array([centres[0], 0, 0])) * spacing, spacing * (merged, 1, 1)
-    )
-    return field, field.holding(mask.astype(np.float32))
+    count = min(round(len(hu) * spacing[0] / FINEST_STEP_MM), MAX_TALL_ROWS // hu.shape[1])
+    count = int(np.clip(count, 1, len(hu)))
+    merged = len(hu) / count
+    stack = cv2.resize(hu.reshape(len(hu), -1), (hu[0].size, count), interpolation=cv2.INTER_AREA)
+    density = np.multiply(stack - AIR_HU, 1 / (TISSUE_HU - AIR_HU), dtype=np.float32)
+    mask = mask[((np.arange(count) + 0.5) * merged).astype(int)]
+
+    origin = (corner + np.array([(merged - 1) / 2, 0, 0])) * spacing
+    field = Field(density.reshape(mask.shape), origin, spacing * (merged, 1, 1))
+    return field, field.holding(mask.view(np.uint8))
 
 
 def usual_value(values: Floats, where: NDArray[Any]) -> float:

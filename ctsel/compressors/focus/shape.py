@@ -1,5 +1,6 @@
 """How much a blob looks like a lesion, judged by the density along rays from its centre."""
 
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -7,11 +8,14 @@ import numpy as np
 from ctsel.compressors.focus.blobs import Blobs, sphere
 from ctsel.compressors.focus.scales import Field, Floats
 
-RAYS = sphere(64)
+RAYS = sphere(56)
 STEPS = np.array([0.5, 0.75, 1, 1.25, 1.55, 1.9, 2.4, 3.2], np.float32)  # in radii of the blob
+STEP_WIDTHS = np.gradient(STEPS)
 INNER, RIM, SKIRT, FAR = 1, 2, 3, slice(5, None)  # which of the steps
 CORE = np.concatenate([0.35 * sphere(12), 0.65 * sphere(28)])
 MIN_CONTRAST = 0.03
+EDGE = (0.3, 0.7)  # the densities between which a ray passes from outside to inside
+REACH_PER_RADIUS = 0.85  # blur rounds a lesion off
 # Cosines of a ray's angle to the side on which the blob is attached.
 FREE_SIDE, ATTACHED_SIDE = 0.3, 0.5
 
@@ -33,6 +37,8 @@ class Shape(NamedTuple):
     """The unevenness of its core at full resolution. A bundle of vessels has air in it."""
     clutter: Floats
     """The unevenness of its surroundings."""
+    surround: Floats
+    """The median density of its surroundings."""
     share_in_lung: Floats
 
 
@@ -42,13 +48,15 @@ def measure(blobs: Blobs, usual: float, sharp: Field, sharp_usual: float) -> tup
     samples = blobs.field.around(blobs.centres_mm, np.vstack([offsets, np.zeros(3)])) - usual
     contrast = np.maximum(samples[:, -1:], MIN_CONTRAST)
     seen = np.clip(samples[:, :-1] / contrast, 0, 1.1).reshape(-1, len(STEPS), len(RAYS))
-    own = np.minimum.accumulate(seen, axis=1)  # what lies past a gap is not the blob's
+    # What lies past a gap is not the blob's own.
+    own = np.stack(list(accumulate(seen.swapaxes(0, 1), np.minimum)), axis=1)
+    surroundings = seen[:, FAR].mean(axis=1)
 
     attachment = own[:, RIM:].mean(axis=1) @ RAYS
     cosine = attachment @ RAYS.T / (np.linalg.norm(attachment, axis=1, keepdims=True) + 1e-6)
     attached = cosine > ATTACHED_SIDE
-    inside = np.clip((own - 0.3) / 0.4, 0, 1)
-    reach = blobs.radius_mm * (0.25 + np.diff(STEPS, prepend=0.25) @ inside)
+    inside = np.clip((own - EDGE[0]) / (EDGE[1] - EDGE[0]), 0, 1)
+    reach = blobs.radius_mm * (STEPS[0] - STEP_WIDTHS[0] / 2 + STEP_WIDTHS @ inside)
     core = sharp.around(blobs.centres_mm, CORE * blobs.radius_mm) - sharp_usual
 
     shape = Shape(
@@ -58,10 +66,11 @@ def measure(blobs: Blobs, usual: float, sharp: Field, sharp_usual: float) -> tup
         root=(own[:, INNER] * attached).sum(axis=1) / np.maximum(attached.sum(axis=1), 1),
         thinness=1 / reach.min(axis=1),
         mottle=np.minimum(core.std(axis=1) / np.maximum(core.mean(axis=1), MIN_CONTRAST), 2),
-        clutter=_unevenness(seen[:, FAR].mean(axis=1)),
+        clutter=_unevenness(surroundings),
+        surround=np.sort(surroundings)[:, len(RAYS) // 2],
         share_in_lung=blobs.share_in_lung,
     )
-    return shape, np.quantile(reach, 0.4, axis=1)
+    return shape, np.sort(reach)[:, len(RAYS) // 2] / REACH_PER_RADIUS
 
 
 def _unevenness(shell: Floats) -> Floats:
