@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 from math import ceil
-from typing import Any
 
 import cv2
 import numpy as np
@@ -26,12 +25,13 @@ GAS_BELOW_LUNG_HU = 70
 MIN_GAS_SHARE_OF_BOWEL = 0.2
 MAX_BOWEL_AREA_MM2 = 5000
 MIN_SHARE_ABOVE_GAS = 0.2  # vessels and septa lift this much of even an emphysematous lung
-MIN_SHARE_IN_BODY = 0.6
-MIN_SHARE_IN_BODY_IF_CUT = 0.15  # for air as dense as lung: the chest wall may be out of view
+# Where the chest wall is out of view, much of a lung lies outside the outline of what is seen.
+MIN_POCKET_SHARE_IN_BODY, MIN_LUNG_SHARE_IN_BODY = 0.12, 0.4
 MAX_TISSUE_SHARE_IF_MASKED = 0.4
 AIRWAY_AREA_MM2 = 700
 AIRWAY_OFF_MIDLINE_MM = 22
 MIN_LUNG_AREA_MM2 = 2000  # in its widest slice; sinuses and loops of bowel are smaller
+MIN_CORE_SHARE = 0.15  # away from any edge; noise is all edge
 MIN_SHARE_OF_LARGEST = 0.1
 SQUARE = np.ones((3, 3), np.uint8)
 
@@ -74,12 +74,13 @@ def find_lungs(scan: Scan) -> Lungs:
     if masked := _is_lung_masked(bright, blank):
         small[blank] = 0  # a stand-in for the body
     elif scan.windowed and bright.any():  # the window's level is unknown, so the body sets it
-        tissue_hu = int(np.median(small[bright]))
+        tissue_hu = int(np.quantile(small[bright], 0.75))  # muscle, not fat
         small -= tissue_hu
-    pockets = _air_pockets(small, blank & (not masked), row_mm * column_mm, column_mm)
+    pixel_mm2, body = row_mm * column_mm, _body(small)
+    pockets = _air_pockets(small, body, blank & (not masked), pixel_mm2, column_mm)
     if not masked:
-        _drop_bowel(pockets, small, row_mm * column_mm)
-    lungs = _lungs_among(pockets, small, row_mm * column_mm, calibrated=not scan.windowed)
+        _drop_bowel(pockets, small, body, pixel_mm2)
+    lungs = _lungs_among(pockets, small, body, pixel_mm2, calibrated=not scan.windowed)
 
     near = resize(in_plane(cv2.dilate, lungs.view(np.uint8), SQUARE), *volume.shape[1:])
     mask = near.view(bool)[np.arange(len(volume)) // stride] & (volume < tissue_hu + AERATED_HU)
@@ -95,41 +96,44 @@ def _is_lung_masked(bright: Mask, blank: Mask) -> bool:
     return bool(shown < blank.size / 2 and tissue < MAX_TISSUE_SHARE_IF_MASKED * shown)
 
 
-def _air_pockets(small: Pixels, blank: Mask, pixel_mm2: float, column_mm: float) -> Indices:
-    """Number each slice's regions of air within the body, the trachea aside; 0 is the rest."""
+def _body(small: Pixels) -> Mask:
+    """Each slice's convex hull of tissue, without what is as thin as a table or a blanket."""
     tissue = (small >= AERATED_HU).view(np.uint8)
-    # Padding walls off a lung that the field of view cuts, as the chest wall would.
-    padding = in_plane(cv2.dilate, np.array(blank.all(axis=0), np.uint8), SQUARE)
-    air = (tissue | padding) ^ 1
-    air[:, 0] = 0  # parts the slices of the tall image
-    count, labels = cv2.connectedComponents(air.reshape(-1, air.shape[-1]), connectivity=4)
-
-    body = in_plane(cv2.morphologyEx, tissue, cv2.MORPH_OPEN, SQUARE)  # drops table and blankets
+    body = in_plane(cv2.morphologyEx, tissue, cv2.MORPH_OPEN, SQUARE)
     for plane in body:
         outlines, _ = cv2.findContours(plane, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
         if outlines:
             cv2.fillConvexPoly(plane, cv2.convexHull(np.concatenate(outlines)), 1)
+    return body.view(bool)
 
-    voxels = np.flatnonzero(air.view(bool))
-    label, columns = labels.take(voxels).astype(np.intp), np.arange(air.shape[-1])
+
+def _air_pockets(
+    small: Pixels, body: Mask, blank: Mask, pixel_mm2: float, column_mm: float
+) -> Indices:
+    """Number each slice's regions of air in the body, the trachea aside; 0 is the rest."""
+    # Padding walls off a lung that the field of view cuts, as the chest wall would.
+    padding = in_plane(cv2.dilate, np.array(blank.all(axis=0), np.uint8), SQUARE)
+    air = ((small < AERATED_HU) & (padding == 0)).view(np.uint8)
+    air[:, 0] = 0  # parts the slices of the tall image
+    columns = np.arange(air.shape[-1])
+    count, labels = cv2.connectedComponents(air.reshape(-1, len(columns)), connectivity=4)
+
+    inside = np.flatnonzero(air.view(bool) & body)
+    label = labels.take(inside)
     area = np.bincount(label, minlength=count)
-
-    def mean(values: NDArray[Any]) -> NDArray[Any]:
-        return np.bincount(label, values, count) / np.maximum(area, 1)
-
-    lung_like = mean(small.take(voxels) > GAS_HU) > 0.5
-    needed = np.where(lung_like, MIN_SHARE_IN_BODY_IF_CUT, MIN_SHARE_IN_BODY)
-    enclosed = mean(body.take(voxels)) >= needed
+    enclosed = area >= MIN_POCKET_SHARE_IN_BODY * np.bincount(labels.ravel(), minlength=count)
+    centre = np.bincount(label, inside % len(columns), count) / np.maximum(area, 1)
     midline = np.average(columns, weights=body.sum(axis=(0, 1), dtype=np.int32) + 1e-9)
-    central = np.abs(mean(voxels % len(columns)) - midline) * column_mm < AIRWAY_OFF_MIDLINE_MM
+    central = np.abs(centre - midline) * column_mm < AIRWAY_OFF_MIDLINE_MM
     airway = central & (area * pixel_mm2 < AIRWAY_AREA_MM2)
     return np.where(enclosed & ~airway, np.arange(count), 0).take(labels).reshape(small.shape)
 
 
-def _drop_bowel(pockets: Indices, small: Pixels, pixel_mm2: float) -> None:
+def _drop_bowel(pockets: Indices, small: Pixels, body: Mask, pixel_mm2: float) -> None:
     """Clear small pockets of plain gas below the lungs' widest slice; the diaphragm is no seal."""
-    widest = int(np.count_nonzero(pockets, axis=(1, 2)).argmax())
-    air = pockets[widest:] > 0
+    air = (pockets > 0) & body
+    widest = int(air.sum(axis=(1, 2), dtype=np.int32).argmax())
+    air = air[widest:]
     if air.any():
         gas_hu = min(GAS_HU, np.median(small[widest][air[0]]) - GAS_BELOW_LUNG_HU)
         label = pockets[widest:][air]
@@ -138,7 +142,9 @@ def _drop_bowel(pockets: Indices, small: Pixels, pixel_mm2: float) -> None:
         pockets[widest:][air] = np.where(bowel[label], 0, label)
 
 
-def _lungs_among(pockets: Indices, small: Pixels, pixel_mm2: float, *, calibrated: bool) -> Mask:
+def _lungs_among(
+    pockets: Indices, small: Pixels, body: Mask, pixel_mm2: float, *, calibrated: bool
+) -> Mask:
     """Join pockets across slices, and keep the bodies of air that are large and not plain gas."""
     air = pockets > 0
     count = int(pockets.max()) + 1
@@ -149,11 +155,14 @@ def _lungs_among(pockets: Indices, small: Pixels, pixel_mm2: float, *, calibrate
     size, widest = np.bincount(group, area, count), np.zeros(count, np.intp)
     np.maximum.at(widest, group, area)
     kept = widest * pixel_mm2 >= MIN_LUNG_AREA_MM2
-    if calibrated:
-        core = in_plane(cv2.erode, air.view(np.uint8), SQUARE).view(bool)
-        owner = group[pockets[core]]
-        above_gas = np.bincount(owner, small[core] > GAS_HU, count)
-        kept &= above_gas > MIN_SHARE_ABOVE_GAS * np.bincount(owner, minlength=count)
+    kept &= np.bincount(group[pockets[air & body]], minlength=count) > MIN_LUNG_SHARE_IN_BODY * size
+    core = in_plane(cv2.erode, air.view(np.uint8), SQUARE).view(bool)
+    owner = group[pockets[core]]
+    cores, above_gas = (np.bincount(owner, ones, count) for ones in (None, small[core] > GAS_HU))
+    kept &= cores > MIN_CORE_SHARE * size
+    tissued = kept & (above_gas > MIN_SHARE_ABOVE_GAS * cores)
+    if calibrated or tissued.any():  # a narrow window may show even lung as black
+        kept = tissued
     kept &= size >= MIN_SHARE_OF_LARGEST * size[kept].max(initial=0)
     return kept[group].take(pockets)
 

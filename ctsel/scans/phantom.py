@@ -115,13 +115,14 @@ def _vessels(
     shape, voxel_mm = (count, CANVAS, CANVAS), np.array([LENGTH_MM / count, CANVAS_MM, CANVAS_MM])
     blood, along = np.zeros(shape, np.float32), np.linspace(0, 1, 40)[:, None, None]
     for generation in range(GENERATIONS):
-        length, radius = 36 * 0.8**generation, 3.4 * 0.73**generation
+        length, radius = 34 * 0.85**generation, 3.4 * 0.71**generation
         headings /= np.linalg.norm(headings, axis=1, keepdims=True)
         points = (starts + along * length * headings).reshape(-1, 3) * (1, *build[::-1])
         voxels = np.clip(points / voxel_mm + np.divide(shape, 2), 0, np.subtract(shape, 1))
         share = np.pi * radius**2 * length / len(along) / voxel_mm.prod()
         np.add.at(blood, tuple(voxels.astype(int).T), np.float32(share))
-        fork = 0.45 * rng.standard_normal(headings.shape)
+        fork = np.cross(headings, rng.standard_normal(headings.shape))
+        fork *= 0.6 / np.linalg.norm(fork, axis=1, keepdims=True)
         starts = np.tile(starts + length * headings, (2, 1))
         headings = np.concatenate([headings + fork, headings - fork])
     return np.minimum([cv2.GaussianBlur(plane, (5, 5), 0.7) for plane in blood], 1)

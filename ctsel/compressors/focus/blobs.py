@@ -12,6 +12,7 @@ from ctsel.scans.coarse import in_plane
 
 SIGMAS_MM = 1.6 ** np.arange(8)  # the first is the blur that the coarse volume already has
 RADIUS_PER_SIGMA = 2.2  # of the ball that a scale answers most: 4 to 74 mm across
+MIN_SIGMA_PIXELS = 0.35  # at a finer scale every speck is a ball
 MAX_SPACING_PER_SIGMA = 1.6
 MAX_PEAKS = 2000  # at each scale
 MAX_BLOBS = 100
@@ -46,8 +47,8 @@ def find_blobs(
     field: Field, lung: Field, sigmas_mm: Floats, min_response: float
 ) -> Iterator[Blobs]:
     """At each scale, the peaks in or beside the lung that least resemble a vessel or a wall."""
-    finer = field
-    for sigma, next_sigma in pairwise(sigmas_mm):
+    finer, pixel_mm = field, field.spacing_mm[1:].min()
+    for sigma, next_sigma in pairwise(sigmas_mm[sigmas_mm >= MIN_SIGMA_PIXELS * pixel_mm]):
         radius = RADIUS_PER_SIGMA * sigma
         semiaxes = np.hypot(radius, 0.4 * lung.spacing_mm)
         blurred = field.blurred(np.sqrt(next_sigma**2 - sigma**2))
