@@ -36,7 +36,9 @@ def write_key_images(compressed: Compressed, folder: Path) -> None:
         raise ScanError("an interpolation has no original files to copy. Choose another --format.")
     files = scan.source.original_files(np.array(indices))
     if not files:
-        raise ScanError("it is not DICOM, so it has no files to copy. Choose another --format.")
+        raise ScanError(
+            "it is not DICOM, or was turned axial, so it has no files to copy. Choose another --format."
+        )
     first_slice = dict(
         zip(reversed(files), reversed(indices), strict=True)
     )  # a multi-frame file once

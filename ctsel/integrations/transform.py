@@ -7,17 +7,16 @@ from typing import Any
 
 import numpy as np
 import torch
-from nibabel import orientations
 
 from ctsel.errors import UsageError
 from ctsel.pipeline.compress import compress
 from ctsel.pipeline.recipe import DEFAULT_M, DEFAULT_METHOD
 from ctsel.scans.discovery import read
+from ctsel.scans.geometry import Orientation, even_positions
 from ctsel.scans.memory import from_array
 from ctsel.scans.nifti_writer import LPS_TO_RAS
 from ctsel.scans.scan import Scan
-
-AIR_HU = -500  # every chest has something darker
+from ctsel.scans.values import looks_hounsfield, rescale
 
 
 class Compress:
@@ -57,19 +56,10 @@ def _scan_of(image: Any) -> Scan:
         image.detach().cpu().numpy().reshape(image.shape[-3:]),
         image.affine.cpu().numpy(),
     )
-    if values.min() > AIR_HU:
+    stored = affine if image.meta.get("space") == "LPS" else LPS_TO_RAS @ affine
+    orientation = Orientation.of(stored, values.shape)
+    pixels, lps = np.empty(orientation.shape, np.int16), orientation.affine(stored)
+    rescale(orientation.turned(values), 1, 0, pixels)
+    if not looks_hounsfield(pixels):
         raise UsageError("Compress needs Hounsfield units. Put it before any scaling of intensity.")
-    if image.meta.get("space") == "LPS":
-        affine = LPS_TO_RAS @ affine
-    turn = orientations.ornt_transform(
-        orientations.io_orientation(affine), orientations.axcodes2ornt("LPI")
-    )
-    pixels = (
-        np.rint(orientations.apply_orientation(values, turn).T)
-        .clip(-32768, 32767)
-        .astype(np.int16, order="C")
-    )
-    lps = LPS_TO_RAS @ affine @ orientations.inv_ornt_aff(turn, values.shape)
-    return replace(
-        from_array(pixels), affine=lps, positions_mm=lps[2, 3] + lps[2, 2] * np.arange(len(pixels))
-    )
+    return replace(from_array(pixels), affine=lps, positions_mm=even_positions(lps, len(pixels)))

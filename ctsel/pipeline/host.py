@@ -9,11 +9,10 @@ from collections.abc import Callable
 from pkgutil import resolve_name
 from typing import Any
 
+from ctsel.cores import share
+
 forward: Callable[..., Any] | None = None
 """Set in a local worker: sends a call to the parent."""
-
-serving = threading.local()
-"""Its `threads`, where set, is how many cores a call on this thread may take."""
 
 loading = threading.RLock()
 """Held while importing and building networks, which several threads may ask for at once."""
@@ -25,6 +24,6 @@ def on_host(function: str, *arguments: Any) -> Any:
         return forward(function, *arguments)
     with loading:
         target = resolve_name(function)
-    if threads := getattr(serving, "threads", None):
+    if threads := share.get():
         resolve_name("torch:set_num_threads")(threads)
     return target(*arguments)

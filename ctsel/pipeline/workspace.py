@@ -48,6 +48,9 @@ class TimedSource(Source):
     def key(self) -> str:
         return self.source.key()
 
+    def original_files(self, indices: Indices) -> list[bytes]:
+        return self.source.original_files(indices)
+
 
 class Workspace:
     def __init__(self, scan: Scan, cache: Cache, device: str = "auto") -> None:

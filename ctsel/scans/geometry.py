@@ -54,6 +54,10 @@ class Orientation:
         """A view of these slices, still in their order, with the file's axes."""
         return pixels[:, :: self.steps[1], :: self.steps[2]].transpose(np.argsort(self.axes))
 
+    def turned(self, stored: NDArray[Any]) -> NDArray[Any]:
+        """A view of a whole stored array as (slices, rows, columns)."""
+        return stored.transpose(self.axes)[tuple(slice(None, None, step) for step in self.steps)]
+
     def affine(self, stored: Matrix) -> Matrix:
         """The affine of (column, row, slice)."""
         to_stored = np.diag([0.0, 0.0, 0.0, 1.0])

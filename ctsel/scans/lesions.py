@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from ctsel.errors import ScanError, UsageError
 from ctsel.scans.discovery import Problem
+from ctsel.scans.geometry import Orientation
 from ctsel.scans.matching import Item, Matcher, bare, unmatched
 from ctsel.scans.scan import Scan
 from ctsel.scans.tables import SCAN_COLUMN, TableRow, read_table
@@ -133,25 +134,19 @@ def _annotation(row: TableRow, folder: Path) -> Annotation:
 def _aligned_mask(path: Path, scan: Scan) -> NDArray[np.int32]:
     """The mask's values on the scan's grid, (slices, rows, columns)."""
     import nibabel
-    from nibabel.orientations import (
-        apply_orientation,
-        axcodes2ornt,
-        inv_ornt_aff,
-        io_orientation,
-        ornt_transform,
-    )
 
     from ctsel.scans.nifti_writer import LPS_TO_RAS
 
     try:
         image = nibabel.funcs.squeeze_image(nibabel.Nifti1Image.from_filename(path))
-        turn = ornt_transform(io_orientation(image.affine), axcodes2ornt("LPI"))
-        mask = np.rint(apply_orientation(np.asarray(image.dataobj), turn).T).astype(np.int32)
+        lps = LPS_TO_RAS @ image.affine
+        orientation = Orientation.of(lps, image.shape)
+        mask = np.rint(orientation.turned(np.asarray(image.dataobj))).astype(np.int32)
     except Exception as error:
         raise ScanError(
             f"its mask {path} cannot be read ({error}). Save it again as NIfTI."
         ) from error
-    corner = (LPS_TO_RAS @ image.affine @ inv_ornt_aff(turn, image.shape))[:3, 3]
+    corner = orientation.affine(lps)[:3, 3]
     if (
         scan.affine is None
         or mask.shape != scan.shape

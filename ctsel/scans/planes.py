@@ -5,12 +5,11 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
-from multiprocessing import parent_process
-from os import cpu_count
 from typing import ClassVar
 
 import numpy as np
 
+from ctsel.cores import threads
 from ctsel.scans.geometry import Orientation
 from ctsel.scans.scan import Indices, Pixels, Source
 from ctsel.scans.values import looks_hounsfield, not_hounsfield
@@ -28,10 +27,10 @@ def spread(n: int, k: int = SAMPLE_SLICES) -> Indices:
 
 
 def in_threads(work: Callable[[int], None], planes: Iterable[int]) -> None:
-    """Codecs release the GIL. Worker processes already fill the cores, so they use no threads."""
-    threads = 1 if parent_process() else min(MAX_THREADS, cpu_count() or 1)
-    with ThreadPoolExecutor(threads) as pool:
-        list((pool.map if threads > 1 else map)(work, planes))
+    """Codecs release the GIL."""
+    count = min(MAX_THREADS, threads())
+    with ThreadPoolExecutor(count) as pool:
+        list((pool.map if count > 1 else map)(work, planes))
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +89,10 @@ class Kept(Source):
         return self.source.read(np.arange(self.source.orientation.shape[0]))
 
     def read(self, indices: Indices) -> Pixels:
-        return self.volume[indices]
+        volume = self.volume
+        if np.array_equal(indices, np.arange(len(volume))):  # handed over, not held twice
+            return vars(self).pop("volume")
+        return volume[indices]
 
     def key(self) -> str:
         return self.source.key()

@@ -12,7 +12,6 @@ import torch
 from torch import Tensor, nn
 
 from ctsel.errors import CtselError
-from ctsel.extension.plugin import ClassifierPlugin
 from ctsel.networks.devices import explaining_memory, fast_dtype, for_inference, upload
 from ctsel.pipeline.inputs import Input
 from ctsel.pipeline.lookahead import ahead
@@ -35,8 +34,7 @@ class Example:
 class Fit:
     def __init__(
         self,
-        plugin: ClassifierPlugin,
-        n_classes: int,
+        network: Network,
         train: Sequence[Example],
         validation: Sequence[Example],
         schedule: Schedule,
@@ -45,12 +43,9 @@ class Fit:
     ) -> None:
         self.train, self.validation, self.schedule = train, validation, schedule
         self.device, self.seed, self.dtype = device, seed, fast_dtype(device)
-        if plugin.input == "features":  # too small to gain from fewer bits
-            self.dtype = torch.float32
-        torch.manual_seed(seed)
-        self.network = Network(plugin, n_classes, train[0].load().slices.shape[-1])
-        self.network.load_pretrained()
-        if plugin.input == "features":
+        self.network, n_classes = network, network.n_classes
+        if network.plugin.input == "features":
+            self.dtype = torch.float32  # too small to gain from fewer bits
             self._standardise()
         with explaining_memory("Free some"):
             self.network.to(device)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
+from ctsel.cores import share
 from ctsel.errors import CtselError, UsageError
 from ctsel.pipeline.lookahead import ahead
 from ctsel.workflows.workers import crash
@@ -32,7 +33,7 @@ class ClusterWorkers:
 
         def submit(job: Any) -> Any:
             # Bound into one callable, or Dask would search the job for tasks of its own.
-            return self._client.submit(partial(function, job), pure=False)
+            return self._client.submit(partial(_on_one_core, function, job), pure=False)
 
         for future in ahead(submit, jobs, JOBS_AHEAD):
             try:
@@ -42,3 +43,8 @@ class ClusterWorkers:
 
     def close(self) -> None:
         self._client.close()
+
+
+def _on_one_core(function: Callable[[Any], Any], job: Any) -> Any:
+    share.set(1)  # Dask counts a task as one thread
+    return function(job)

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import platformdirs
 
+from ctsel.cores import cores
 from ctsel.errors import UsageError
 from ctsel.workflows.progress import say
 
@@ -67,7 +68,7 @@ class Session:
     @cached_property
     def workers(self) -> Workers:
         from ctsel.workflows.cluster import ClusterWorkers
-        from ctsel.workflows.workers import LocalWorkers, NoWorkers, cores
+        from ctsel.workflows.workers import LocalWorkers, NoWorkers
 
         workers: Workers
         if self.scheduler:

@@ -7,6 +7,7 @@ from functools import partial
 from statistics import median_low
 
 import numpy as np
+import torch
 
 from ctsel.networks.devices import resolve_device
 from ctsel.pipeline.cache import Entry, key_of
@@ -130,16 +131,11 @@ class Trainer:
     def _fit(
         self, fold: int | None, train: Numbers, validation: Numbers, schedule: Schedule, title: str
     ) -> Fit:
-        examples, key = map(self._examples, (train, validation)), self._key("fit", fold)
-        fit = Fit(
-            self.plugin,
-            len(self.cases.classes),
-            next(examples),
-            next(examples),
-            schedule,
-            self.device,
-            self.seed,
-        )
+        torch.manual_seed(self.seed)
+        network = Network(self.plugin, len(self.cases.classes), self._load(0).slices.shape[-1])
+        network.load_pretrained()
+        examples, key = self._examples, self._key("fit", fold)
+        fit = Fit(network, examples(train), examples(validation), schedule, self.device, self.seed)
         if checkpoint := self.cache.read("checkpoints", key):
             fit.restore(checkpoint)
         with progress(title, schedule.epochs - len(fit.history)) as advance:

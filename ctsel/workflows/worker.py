@@ -7,6 +7,7 @@ import traceback
 from contextlib import suppress
 from typing import IO, Any
 
+from ctsel.cores import share
 from ctsel.pipeline import host
 
 
@@ -29,7 +30,8 @@ def serve() -> None:
     host.forward = ask_parent
     with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):  # the parent is gone
         while True:
-            function, job = pickle.load(inbox)
+            threads, function, job = pickle.load(inbox)
+            share.set(threads)
             try:
                 send(outbox, "result", function(job))
             except Exception as error:

@@ -10,6 +10,7 @@ from contextlib import suppress
 from queue import LifoQueue
 from typing import Any, Protocol
 
+from ctsel.cores import cores, share
 from ctsel.errors import ScanError
 from ctsel.pipeline import host
 from ctsel.pipeline.lookahead import ahead
@@ -30,10 +31,6 @@ class Workers(Protocol):
         """Results in order, with a ScanError in place of each job that killed its worker."""
 
     def close(self) -> None: ...
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def crash(detail: str) -> ScanError:
@@ -61,7 +58,7 @@ class Worker:
     def run(self, function: Callable[[Any], Any], job: Any) -> Any:
         process: Any = self.start()
         try:
-            send(process.stdin, function, job)
+            send(process.stdin, share.get(), function, job)
             kind, value = pickle.load(process.stdout)
             while kind == "call":
                 send(process.stdin, *_answer(value))
@@ -109,7 +106,7 @@ class LocalWorkers:
             worker.stop()
 
     def _run(self, threads: int, function: Callable[[Any], Any], job: Any) -> Any:
-        host.serving.threads = threads
+        share.set(threads)
         worker = self._idle.get()
         try:
             return worker.run(function, job)

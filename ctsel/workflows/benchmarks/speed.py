@@ -12,6 +12,7 @@ from time import perf_counter
 import psutil
 import torch
 
+from ctsel.cores import cores
 from ctsel.errors import CtselError
 from ctsel.extension.plugin import ClassifierPlugin
 from ctsel.extension.registry import registry
@@ -39,7 +40,6 @@ from ctsel.workflows.loop import each_scan
 from ctsel.workflows.progress import say
 from ctsel.workflows.record import Task, work
 from ctsel.workflows.session import Session
-from ctsel.workflows.workers import cores
 
 MEMORY_SAMPLE_S = 0.05
 

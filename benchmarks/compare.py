@@ -1,0 +1,261 @@
+"""Time ctsel beside its peers, from files on disk to the answer.
+
+    python benchmarks/compare.py [DICOM_SERIES...] [--device cuda] [--only TEXT]...
+
+Without series it draws phantoms. It needs no network: weights are random, which changes no timing.
+Each side is warmed up first. The cache is empty for every pass of ctsel, and its run is recorded.
+"""
+
+import argparse
+import itertools
+import statistics
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import chdir, closing
+from functools import cache, partial
+from multiprocessing import get_context
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+import peers
+import torch
+from cohorts import write_cohort
+
+import ctsel
+from ctsel.cores import cores
+from ctsel.extension.registry import registry
+from ctsel.networks.resnet import ResNet
+from ctsel.pipeline.cache import Cache, Entry
+from ctsel.pipeline.inputs import Input
+from ctsel.pipeline.recipe import Recipe
+from ctsel.scans.imaging import squares
+from ctsel.screening import scoring
+from ctsel.screening.fitting import Example, Fit
+from ctsel.screening.network import Network
+from ctsel.screening.schedule import Schedule
+from ctsel.workflows.benchmarks.speed import write_untrained
+from ctsel.workflows.cohort import Cohort
+from ctsel.workflows.compress import compress
+from ctsel.workflows.predictions import Screening
+from ctsel.workflows.session import Session
+from ctsel.workflows.triage import Request, triage
+
+Timer = Callable[[], float]
+"""Runs one pass and gives its seconds for each scan."""
+
+CLASSIFIER = registry().classifiers["resnet34-transformer"]
+FRESH = (f"fresh{number}" for number in itertools.count())
+
+
+def timer(work: Callable[[], object], count: int) -> Timer:
+    def once() -> float:
+        start = perf_counter()
+        work()
+        return (perf_counter() - start) / count
+
+    return once
+
+
+class Bench:
+    def __init__(self, sources: list[ctsel.Scan], count: int, session: Session) -> None:
+        self.sources, self.count, self.session = sources, count, session
+        self.cohort = cache(self._write_cohort)
+        torch.save(ResNet([2, 2, 2]).state_dict(), "random.pt")
+
+    def rows(self) -> Iterator[tuple[str, Callable[[], dict[str, Timer]]]]:
+        """Each path, with a maker of its timers: ctsel's names start with `ctsel`."""
+        for method, n in ("focus", 260), ("focus", 130), ("css", 260), ("full", 260):
+            yield f"files to probability, {method}, {n} slices", partial(self.screening, method, n)
+        plain_css = partial(peers.css, device=self.session.device)
+        for method, peer in {
+            "css": plain_css,
+            "ess": peers.even_slices,
+            "sss": peers.even_slices,
+            "si": peers.zoom,
+            "focus": peers.read_sitk,
+        }.items():
+            yield (
+                f"compress {method}, m=16, 260 slices",
+                partial(self.compressing, method, peer, 260),
+            )
+        for n in (64, 1000):
+            yield (
+                f"compress focus, m=16, {n} slices",
+                partial(self.compressing, "focus", peers.read_sitk, n),
+            )
+        others = {
+            "dicom": peers.read_monai,
+            "jpeg": peers.read_monai,
+            "nifti": peers.read_nibabel,
+            "png": peers.read_pillow,
+        }
+        for encoding, other in others.items():
+            yield f"read {encoding}, 130 slices", partial(self.reading, encoding, other)
+        yield "classifier alone, m=16", self.classifying
+        yield "training epoch, m=16", self.training
+
+    def screening(self, method: str, n: int) -> dict[str, Timer]:
+        folder, model = self.cohort(n, "dicom"), Path(next(FRESH))
+        write_untrained(model, CLASSIFIER, Recipe.of(method, 4, weights="random.pt"), None)
+        loaded = ctsel.load_model(model, device=self.session.device)
+
+        def command() -> None:
+            screening = Screening.of(
+                self.session, Cohort([str(folder)]), model, None, None, need_labels=False
+            )
+            self._check(triage(self.session, Request(), screening))
+
+        peer = partial(peers.probability, device=self.session.device)
+        api = self._each(lambda path: loaded.predict(ctsel.read(path)), folder)
+        return {
+            "ctsel": self._command(command, folder),
+            "ctsel API": api,
+            "peer": self._each(peer, folder, 3),
+        }
+
+    def compressing(self, method: str, peer: Callable[[Path], Any], n: int) -> dict[str, Timer]:
+        folder, recipe = self.cohort(n, "dicom"), Recipe.of(method, 16, weights="random.pt")
+
+        def api(path: Path) -> None:
+            ctsel.compress(
+                ctsel.read(path), method, 16, weights="random.pt", device=self.session.device
+            ).pixels()
+
+        def command() -> None:
+            self._check(compress(self.session, Cohort([str(folder)]), recipe, format="none"))
+
+        timers = {"ctsel": self._command(command, folder), "ctsel API": self._each(api, folder)}
+        timers["peer"] = self._each(peer, folder, 3)
+        if method != "css":  # whose torch uses every core already
+            timers["peer, a process a core"] = self._in_processes(peer, folder)
+        return timers
+
+    def reading(self, encoding: str, other: Callable[[Path], Any]) -> dict[str, Timer]:
+        folder = self.cohort(130, encoding, 4)
+        timers = {
+            "ctsel API": self._each(lambda path: ctsel.read(path).pixels(), folder),
+            "SimpleITK": self._each(peers.read_sitk, folder),
+        }
+        return timers | {other.__name__.removeprefix("read_"): self._each(other, folder)}
+
+    def classifying(self) -> dict[str, Timer]:
+        write_untrained(model := Path(next(FRESH)), CLASSIFIER, Recipe.of("ess", 16), None)
+        network, device = ctsel.load_model(model).network, self.session.device
+        one, images = self._input(), peers.as_images(self.sources[0].pixels(range(16)), "cpu")
+        return {
+            "ctsel": timer(lambda: [scoring.score(network, device, one) for _ in range(4)], 4),
+            "peer": timer(lambda: [peers.classify(images.to(device)) for _ in range(4)], 4),
+        }
+
+    def training(self) -> dict[str, Timer]:
+        """Ours streams from the cache, augments and saves its checkpoint; the peer does none of that."""
+        device, store, count = self.session.device, Cache(Path(next(FRESH))), 2 * self.count
+        store.put("inputs", "scan", Entry(arrays=vars(self._input())))
+        examples = [
+            Example(lambda: Input(**store.get("inputs", "scan").arrays), n % 2)
+            for n in range(count)
+        ]
+        schedule = Schedule.of(CLASSIFIER, 16, epochs=None, batch_size=None, paper=False)
+        fit = Fit(Network(CLASSIFIER, 2, 224), examples, [], schedule, torch.device(device), 0)
+
+        def epoch() -> None:
+            fit.run_epoch()
+            store.write("checkpoints", "fit", fit.checkpoint())
+
+        images = peers.as_images(self.sources[0].pixels(range(16)), "cpu")
+        loader = torch.utils.data.DataLoader(
+            [(images, n % 2) for n in range(count)], schedule.batch_size, shuffle=True
+        )
+        network = peers.PlainClassifier().to(device)
+        plain = partial(
+            peers.train_epoch, network, torch.optim.Adam(network.parameters(), 1e-3), loader, device
+        )
+        return {"ctsel": timer(epoch, count), "peer": timer(plain, count)}
+
+    def _write_cohort(self, n: int, encoding: str, count: int | None = None) -> Path:
+        folder = Path(next(FRESH)).absolute()
+        write_cohort(
+            folder, self.sources, count or max(2, self.count * 260 // max(n, 260)), n, encoding
+        )
+        return folder
+
+    def _input(self) -> Input:
+        return Input(
+            squares(self.sources[0].pixels(range(16)), 224), np.linspace(0, 1, 16, dtype=np.float32)
+        )
+
+    def _command(self, command: Callable[[], None], folder: Path) -> Timer:
+        def with_empty_cache() -> None:
+            self.session.cache = Cache(Path(next(FRESH)).absolute())
+            command()
+
+        return timer(with_empty_cache, len(list(folder.iterdir())))
+
+    def _each(self, job: Callable[[Path], Any], folder: Path, most: int = 6) -> Timer:
+        paths = sorted(folder.iterdir())[:most]
+        return timer(lambda: [job(path) is None for path in paths], len(paths))
+
+    def _in_processes(self, job: Callable[[Path], Any], folder: Path) -> Timer:
+        paths = sorted(folder.iterdir())[: max(4, 2 * cores())]
+        return timer(lambda: list(_pool().map(partial(_discarding, job), paths)), len(paths))
+
+    def _check(self, run: Any) -> None:
+        if failed := run.select("results", status="failed"):
+            raise SystemExit(failed[0]["reason"])
+
+
+@cache
+def _pool() -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(cores(), get_context("spawn"))
+
+
+def _discarding(job: Callable[[Path], Any], path: Path) -> None:
+    job(path)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("series", nargs="*", help="DICOM series of 512×512 to copy")
+    parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
+    parser.add_argument("--scans", type=int, default=12, help="in each cohort")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--only", action="append", help="time only the paths with this text")
+    options = parser.parse_args()
+    sources = ctsel.find_scans(*options.series) or [
+        ctsel.phantom(seed, size=512).scan for seed in range(3)
+    ]
+    with (
+        TemporaryDirectory() as scratch,
+        chdir(scratch),
+        closing(Session(device=options.device)) as session,
+    ):
+        print(
+            f"{cores()} cores, {options.device}; ms a scan, the median of {options.repeats} alternating passes"
+        )
+        for path, timers_of in Bench(sources, options.scans, session).rows():
+            if any(text in path for text in options.only or [""]):
+                timers = timers_of()
+                passes = [
+                    {name: run() for name, run in timers.items()}
+                    for _ in range(options.repeats + 1)
+                ]
+                ms = {
+                    name: 1000 * statistics.median(one[name] for one in passes[1:])
+                    for name in timers
+                }
+                print(f"{path}: " + ", ".join(f"{name} {value:.1f}" for name, value in ms.items()))
+                for ours, peer in itertools.product(ms, ms):
+                    if ours.startswith("ctsel") and not peer.startswith("ctsel"):
+                        print(
+                            f"    {ours} against {peer}: {ms[peer] / ms[ours]:.1f}×, {ms[ours] / ms[peer]:.1%}",
+                            flush=True,
+                        )
+
+
+if __name__ == "__main__":
+    main()

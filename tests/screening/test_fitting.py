@@ -1,0 +1,89 @@
+import numpy as np
+import pytest
+import torch
+
+from ctsel.errors import CtselError
+from ctsel.extension.registry import registry
+from ctsel.pipeline.inputs import Input
+from ctsel.screening.augmentation import augmented
+from ctsel.screening.fitting import Example, Fit
+from ctsel.screening.network import Network
+from ctsel.screening.schedule import Schedule
+
+ATTENTION, RESNET = (
+    registry().classifiers[n] for n in ("frozen-attention", "resnet34-transformer")
+)
+
+
+def examples(count, seed):
+    """Noise, in which the label says nothing."""
+    rng = np.random.default_rng(seed)
+    inputs = [
+        Input(rng.standard_normal((3, 40), np.float32), np.zeros(3, np.float32))
+        for _ in range(count)
+    ]
+    return [Example(lambda one=one: one, number % 2) for number, one in enumerate(inputs)]
+
+
+def fit(epochs):
+    torch.manual_seed(0)
+    return Fit(
+        Network(ATTENTION, 2, 40),
+        examples(32, 0),
+        examples(16, 1),
+        Schedule(epochs, 1e-2, 8),
+        torch.device("cpu"),
+        0,
+    )
+
+
+def test_a_restored_fit_goes_on_exactly():
+    first, second = fit(6), fit(6)
+    for _ in range(3):
+        first.run_epoch()
+    second.restore(bytes(first.checkpoint()))
+    for one in (first, second):
+        one.run_epoch()
+    assert first.history[-1]["loss"] == second.history[-1]["loss"]
+    assert torch.equal(first.network.module.head.weight, second.network.module.head.weight)
+
+
+def test_overfitting_stops_early_and_the_best_epoch_is_kept():
+    run = fit(40)
+    while not run.done:
+        run.run_epoch()
+    assert len(run.history) < 40
+    run.best_network()
+    assert run._validate() == pytest.approx(min(epoch["validation_loss"] for epoch in run.history))
+
+
+@pytest.mark.parametrize(
+    ("m", "batch"), [(64, 1), (32, 4), (16, 8), (8, 16), (4, 16), (300, 1), (20, 8)]
+)
+def test_the_papers_schedule(m, batch):
+    schedule = Schedule.of(RESNET, m, epochs=None, batch_size=None, paper=True)
+    assert (schedule.epochs, schedule.batch_size) == (400, batch)
+    assert schedule.rate(0.001) == schedule.rate(0.999) == 1e-3
+
+
+def test_the_default_schedule_warms_up_and_decays():
+    rates = [Schedule(10, 1, 8).rate(done) for done in (0.01, 0.1, 0.5, 1)]
+    assert rates == pytest.approx([0.1, 0.9755, 0.5, 0], abs=1e-4)
+
+
+def test_augmentation_moves_a_scans_slices_together():
+    torch.manual_seed(0)
+    slices = torch.rand(1, 1, 1, 32, 32).expand(2, 3, -1, -1, -1)
+    moved = augmented(slices)
+    assert torch.equal(moved[0, 0], moved[0, 2])
+    assert not torch.allclose(moved[0], moved[1])
+
+
+def test_running_out_of_gpu_memory_names_the_remedy(monkeypatch):
+    def exhausted(*arguments):
+        raise torch.OutOfMemoryError
+
+    run = fit(1)
+    monkeypatch.setattr(run.network.module, "forward", exhausted)
+    with pytest.raises(CtselError, match=r"ran out of memory. Lower --batch-size"):
+        run.run_epoch()

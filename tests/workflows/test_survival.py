@@ -1,0 +1,178 @@
+"""What a cohort lives through. These run real processes."""
+
+import json
+import os
+import resource
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.commands import ctsel, ctsel_json, finished, sql, start, wait_for, write_phantom
+
+TROUBLE = """
+    import os, pathlib, time
+    import ctsel
+
+    def trouble(scan, m, context):
+        print("chatter")
+        with open("calls", "a") as calls:
+            print(scan.id, file=calls)
+        if pathlib.Path(f"crash-{scan.id}").exists():
+            os.abort()
+        while pathlib.Path(f"hang-{scan.id}").exists():
+            time.sleep(0.02)
+        return ctsel.Selection(context.rng.choice(len(scan), m, replace=False))
+
+    @ctsel.hookimpl
+    def ctsel_register_compressors(register):
+        register("trouble", trouble)
+"""
+COMPRESS = ("compress", "scans", "--method", "trouble", "-m", 2, "--json")
+UNWRITTEN = ("--format", "none")
+
+
+@pytest.fixture
+def scans(workdir, install):
+    install("trouble", TROUBLE)
+    for seed in range(6):
+        write_phantom(f"scans/{seed}.nii", seed, n_slices=12 + seed, size=48)
+
+
+def test_a_crash_costs_that_scan_only(scans):
+    Path("crash-2").touch()
+    result = json.loads(finished(start(*COMPRESS, "--workers", 2), code=1)[0])
+    assert [scan["id"] for scan in result["scans"]] == ["0", "1", "3", "4", "5"]
+    assert "died" in result["failed"][0]["reason"]
+
+
+@pytest.mark.parametrize(
+    ("stop", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 130), (signal.SIGKILL, -9)]
+)
+def test_a_stopped_run_is_continued_with_what_is_left(scans, stop, code):
+    Path("hang-3").touch()
+    process = start(
+        *COMPRESS,
+        *UNWRITTEN,
+        "--workers",
+        1,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    wait_for("select count(*) = 3 from results", process)
+    workers = psutil.Process(process.pid).children()
+    process.send_signal(stop)
+    process.wait()
+    Path("hang-3").unlink()
+    finished(process, code)
+    assert all(
+        not worker.is_running() or worker.status() == "zombie"
+        for worker in psutil.wait_procs(workers, 2)[1]
+    )
+    assert sql("pragma integrity_check") == [("ok",)]
+    assert [run["status"] for run in ctsel_json("runs", "list")] == ["interrupted"]
+
+    Path("calls").unlink()
+    write_phantom("scans/1.nii", 9, n_slices=30, size=48)
+    result = json.loads(finished(start(*COMPRESS, *UNWRITTEN, "--cache", "empty"))[0])
+    assert sorted(Path("calls").read_text().split()) == ["1", "3", "4", "5"]
+    assert (result["run"], result["status"], len(result["scans"])) == (1, "finished", 6)
+    assert sql("select count(*) from slices") == [(12,)]
+
+
+def test_a_full_disk_stops_the_run_and_loses_nothing(scans):
+    write_phantom("scans/4.nii", 4, n_slices=12, size=512)
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (500_000, 500_000))
+
+    _, stderr = finished(start(*COMPRESS, "--workers", 1, preexec_fn=limit), code=1)
+    assert "free space" in stderr
+    assert sql("select status, (select count(*) from results) from runs") == [("interrupted", 4)]
+    assert not list(Path().glob("compressed/*/4.*"))
+    assert json.loads(finished(start(*COMPRESS))[0])["run"] == 1
+
+
+def test_eight_processes_share_a_new_database_and_cache(scans):
+    for process in [start(*COMPRESS, "--workers", 1) for _ in range(8)]:
+        finished(process)
+    assert sql("select status, count(*) from runs group by 1") == [("finished", 8)]
+    assert sql("select (select count(*) from scans), count(*) from slices") == [(6, 8 * 6 * 2)]
+
+
+def test_a_cluster_gives_the_same_results_also_when_a_worker_is_killed(scans):
+    def dask(*arguments):
+        command = [Path(sys.executable).with_name("dask"), *arguments, "--scheduler-file", "s.json"]
+        return subprocess.Popen(
+            [*command, "--host", "127.0.0.1", "--no-dashboard"],
+            stderr=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+        )
+
+    from distributed import Client
+
+    processes = [dask("scheduler", "--port", "0", "--dashboard-address", "127.0.0.1:0")]
+    processes += [
+        dask("worker", "--nthreads", "1", "--no-nanny", "--dashboard-address", "127.0.0.1:0")
+        for _ in range(2)
+    ]
+    try:
+        with Client(scheduler_file="s.json", timeout=60) as client:
+            client.wait_for_workers(2, timeout=60)
+            address = client.scheduler.address
+            for name in "012345":
+                Path(f"hang-{name}").touch()
+            run = start(*COMPRESS, "--scheduler", address, *UNWRITTEN, "--cache", "shared")
+            wait_for("select count(*) from runs", run)
+            while not Path("calls").exists() or len(Path("calls").read_text().split()) < 2:
+                assert run.poll() is None
+            processes[1].kill()
+            for name in "012345":
+                Path(f"hang-{name}").unlink()
+            on_cluster = json.loads(finished(run)[0])
+            Path("lesions.csv").write_text("scan,first_slice,last_slice\n0,3,6\n1,5,8\n")
+            grid = (
+                "benchmark",
+                "lesions",
+                "scans",
+                "--lesions",
+                "lesions.csv",
+                "--method",
+                "ess",
+                "-m",
+                2,
+                "-m",
+                4,
+            )
+            cells = ctsel_json(*grid, "--scheduler", address, "--cache", "shared")["cells"]
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+    assert len(Path("calls").read_text().split()) == 7
+    assert on_cluster["scans"] == json.loads(finished(start(*COMPRESS, *UNWRITTEN))[0])["scans"]
+    assert [cell["metrics"] for cell in cells] == [
+        cell["metrics"] for cell in ctsel_json(*grid)["cells"]
+    ]
+
+
+def imported(*arguments):
+    """The packages that a command and its workers import."""
+    _, log = finished(start(*arguments, env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"}))
+    return {line.rpartition("|")[2].strip().partition(".")[0] for line in log.splitlines()}
+
+
+def test_commands_import_only_what_they_use(scans):
+    assert not imported("--help") & {"torch", "numpy", "sqlalchemy", "rich"}
+    assert not imported("compress", "scans", "--method", "ess", "-m", 2) & {
+        "torch",
+        "alembic",
+        "sklearn",
+    }
+    assert not imported("runs", "list") & {"torch", "numpy", "alembic"}
+    ctsel("embed", "scans")
+    cached = imported("compress", "scans", "-m", 3, "--seed", 5)
+    assert "numpy" in cached
+    assert "torch" not in cached

@@ -1,0 +1,155 @@
+import csv
+import shutil
+import sqlite3
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import ctsel as api
+from ctsel.scans.nifti_writer import write_nifti
+from tests.commands import ctsel, ctsel_json, refusal, sql, write_phantom
+from tests.writers import write_dicom, write_stack
+
+
+@pytest.fixture
+def model(workdir, trained):
+    """A copy of the trained model and its database."""
+    shutil.copytree(trained / "model", "model")
+    content = Path(shutil.copy(trained / "ctsel.db", "ctsel.db"))
+    with sqlite3.connect(content) as connection:
+        connection.execute(
+            "update runs set details = json_set(details, '$.model', ?)", [str(workdir / "model")]
+        )
+    connection.close()
+    return "model"
+
+
+def worklist(result):
+    with Path(result["worklist"]).open(encoding="utf-8-sig") as file:
+        return list(csv.DictReader(file))
+
+
+def test_triage_sorts_the_newest_predictions_most_urgent_first(model):
+    result = ctsel_json("triage", "--low", 0.2, "--high", 0.8)
+    lines, scans = worklist(result), result["scans"]
+    assert [line["path"] for line in lines] == [scan["path"] for scan in scans]
+    assert [scan["probability"] for scan in scans] == sorted(
+        (s["probability"] for s in scans), reverse=True
+    )
+    for scan, line in zip(scans, lines, strict=True):
+        p = scan["probability"]
+        assert line["decision"] == ("negative" if p < 0.2 else "positive" if p > 0.8 else "review")
+        assert {int(index) for index in line["key_slices"].split()} <= set(scan["indices"])
+    right = [
+        s["decision"] == "review" or (s["decision"] == "positive") == (s["label"] == "ill")
+        for s in scans
+    ]
+    assert result["metrics"]["accuracy_after"] == np.mean(right)
+    assert result["metrics"]["referred"] == np.mean([s["decision"] == "review" for s in scans])
+    assert (
+        "assumes that the reader is always right"
+        in ctsel("triage", "--low", 0.4, "--high", 0.6).stdout
+    )
+
+
+def test_reads_from_the_worklist_replace_the_assumption_and_are_kept(model):
+    first = ctsel_json("triage", "--low", 0, "--high", 1)
+    lines = worklist(first)
+    for line in lines:
+        line["read"] = "Normal" if "normal" in line["scan"] or line is lines[0] else "positive"
+    with Path("reads.csv").open("w", newline="") as file:
+        writer = csv.DictWriter(file, lines[0], delimiter=";")
+        writer.writeheader()
+        writer.writerows([*lines, {"scan": "nobody", "read": "negative"}])
+    read = ctsel_json("triage", "--reads", "reads.csv")
+    assert (first["metrics"]["accuracy_after"], read["metrics"]["accuracy_after"]) == (1, 47 / 48)
+    assert (read["band"], read["metrics"]["n_assumed_right"]) == (first["band"], 0)
+    assert "'nobody'" in read["skipped"][-1]["reason"]
+    assert ctsel_json("triage")["metrics"]["n_read"] == 48
+
+
+def test_a_scan_that_cannot_be_trusted_goes_to_review_with_the_reason(model, workdir):
+    healthy = write_phantom("new/healthy.nii", 100).scan
+    pixels = healthy.pixels()
+    Path("new/cut.nii").write_bytes(Path("new/healthy.nii").read_bytes()[:9000])
+    write_nifti(Path("new/abdomen.nii"), pixels[[-1] * 50], healthy.affine)
+    write_nifti(Path("new/sparse.nii"), pixels[::6], healthy.affine @ np.diag([1, 1, 6, 1]))
+    write_stack(workdir / "new/stack", pixels)
+    write_dicom(workdir / "new/gap", pixels, spacing_mm=healthy.spacing_mm)
+    for index in range(20, 25):
+        Path(f"new/gap/{index:04}.dcm").unlink()
+    result = ctsel_json("triage", "new", "--model", model, "--low", 1, "--high", 1, code=1)
+    lines = {line["scan"]: line for line in worklist(result)}
+    assert lines.pop("healthy")["decision"] == "negative"
+    reasons = {
+        "abdomen": "no lungs",
+        "stack": "8-bit",
+        "gap": "missing",
+        "cut": "",
+        "sparse": "slices",
+    }
+    assert lines.keys() == reasons.keys()
+    for name, line in lines.items():
+        assert line["decision"] == "review"
+        assert line["reason"] and reasons[name] in line["reason"]
+    assert "metrics" not in result
+
+
+def test_eval_leaves_out_the_scans_and_patients_that_the_model_saw(model, cohort):
+    for seed in range(100, 106):
+        write_phantom(f"new/{seed}.nii", seed, lesions="diffuse" if seed % 2 else "none")
+    shutil.copy(cohort / "ill/001.nii", "new/renamed.nii")
+    lines = [f"{seed},{'ill' if seed % 2 else 'normal'},new{seed}" for seed in range(101, 106)]
+    known = sql("select patient from results where label = 'normal'")[0][0]
+    Path("labels.csv").write_text(
+        "\n".join(["scan,label,patient", f"100,normal,{known}", "renamed,ill,x", *lines])
+    )
+    result = ctsel_json("eval", "new", "--model", model, "--labels", "labels.csv")
+    assert {scan["id"] for scan in result["scans"] if scan["left_out"]} == {"100", "renamed"}
+    assert (result["metrics"]["n_scans"], sum(result["left_out"].values())) == (5, 2)
+
+
+def test_a_folders_name_is_no_patient_in_another_cohort(model):
+    for seed in range(4):
+        write_phantom(f"other/{'ill' if seed % 2 else 'normal'}/{seed:03}.nii", 200 + seed)
+    assert ctsel_json("eval", "other", "--model", model)["metrics"]["n_scans"] == 4
+
+
+def test_max_miss_sets_the_models_band_from_patients_that_it_never_trained_on(model):
+    assert "needs 59 ill patients" in refusal("triage", "--max-miss", 0.05)
+    result = ctsel_json("triage", "--max-miss", 0.55)
+    assert result["metrics"]["n_scans"] + result["left_out"]["they set the band"] == 48
+    used = [s for s in result["scans"] if s["left_out"] and s["label"] == "ill"]
+    loaded = api.load_model(model)
+    lowest = min(loaded.predict(api.read(scan["path"])).probability for scan in used)
+    assert len(used) == result["promise"]["ill"]
+    assert loaded.judge.band.low == result["band"]["low"]
+    assert result["band"]["low"] == pytest.approx(
+        lowest if lowest < 0.6 else (lowest + 0.6) / 2, abs=1e-5
+    )
+
+
+def test_max_miss_on_new_labelled_scans_reports_nothing_about_them(model):
+    for seed in range(100, 106):
+        write_phantom(f"new/ill/{seed}.nii", seed, lesions="diffuse")
+    result = ctsel_json("triage", "new", "--model", model, "--max-miss", 0.4)
+    assert result["promise"]["ill"] == 6
+    assert "metrics" not in result
+    assert "negative" not in {scan["decision"] for scan in result["scans"]}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--low", 0.7, "--high", 0.3], "is above --high"),
+        (["--low", 40], "from 0 to 1"),
+        (["--max-miss", 5], "between 0 and 1"),
+        (["--max-miss", 0.05, "--low", 0.1], "one of each pair"),
+        (["--model", "model"], "both their PATH and --model"),
+        (["--out", "ctsel.db"], "exists"),
+    ],
+)
+def test_wrong_usage_is_refused_before_any_work(model, options, message):
+    assert message in refusal("triage", *options)
+    assert sql("select count(*) from runs") == [(1,)]
