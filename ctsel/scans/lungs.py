@@ -77,16 +77,21 @@ def find_lungs(scan: Scan) -> Lungs:
         tissue_hu = int(np.quantile(small[bright], 0.75))  # muscle, not fat
         small -= tissue_hu
     pixel_mm2, body = row_mm * column_mm, _body(small)
-    pockets = _air_pockets(small, body, blank & (not masked), pixel_mm2, column_mm)
+    padding = np.array(blank.all(axis=0) & (not masked))
+    pockets = _air_pockets(small, body, padding, pixel_mm2, column_mm)
     if not masked:
         _drop_bowel(pockets, small, body, pixel_mm2)
     lungs = _lungs_among(pockets, small, body, pixel_mm2, calibrated=not scan.windowed)
 
-    near = resize(in_plane(cv2.dilate, lungs.view(np.uint8), SQUARE), *volume.shape[1:])
+    near = resize(_grown(lungs).view(np.uint8), *volume.shape[1:])
     mask = near.view(bool)[np.arange(len(volume)) // stride] & (volume < tissue_hu + AERATED_HU)
     if masked:
         mask &= volume > blank_hu
     return Lungs(volume, mask, spacing, found=bool(mask.any()))
+
+
+def _grown(mask: Mask) -> Mask:
+    return in_plane(cv2.dilate, mask.view(np.uint8), SQUARE).view(bool)
 
 
 def _is_lung_masked(bright: Mask, blank: Mask) -> bool:
@@ -108,12 +113,11 @@ def _body(small: Pixels) -> Mask:
 
 
 def _air_pockets(
-    small: Pixels, body: Mask, blank: Mask, pixel_mm2: float, column_mm: float
+    small: Pixels, body: Mask, padding: Mask, pixel_mm2: float, column_mm: float
 ) -> Indices:
     """Number each slice's regions of air in the body, the trachea aside; 0 is the rest."""
     # Padding walls off a lung that the field of view cuts, as the chest wall would.
-    padding = in_plane(cv2.dilate, np.array(blank.all(axis=0), np.uint8), SQUARE)
-    air = ((small < AERATED_HU) & (padding == 0)).view(np.uint8)
+    air = ((small < AERATED_HU) & ~_grown(padding)).view(np.uint8)
     air[:, 0] = 0  # parts the slices of the tall image
     columns = np.arange(air.shape[-1])
     count, labels = cv2.connectedComponents(air.reshape(-1, len(columns)), connectivity=4)

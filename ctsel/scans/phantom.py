@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from ctsel.scans.imaging import resize
 from ctsel.scans.implant import Kind, Lesion, implant
 from ctsel.scans.lungs import find_lungs
 from ctsel.scans.memory import from_array
@@ -61,7 +62,7 @@ def _chest(count: int, size: int, rng: np.random.Generator) -> Pixels:
     for index in range(count):
         level = (index + 0.5) / count + shift
         section = _section(level, lung[index], build, heart, fat_mm)
-        image = cv2.resize(cv2.GaussianBlur(section, (3, 3), 0.6), (size, size))
+        image = resize(cv2.GaussianBlur(section, (3, 3), 0.6)[None], size, size)[0]
         pixels[index] = image + noise_hu * rng.standard_normal((size, size), np.float32)
     return pixels
 

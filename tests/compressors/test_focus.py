@@ -41,6 +41,12 @@ def healthy(n_slices=100):
     return scan, find_lungs(scan)
 
 
+def ball(centre, diameter_mm):
+    """A mask on the grid of `healthy()`."""
+    z, y, x = (axis - at for axis, at in zip(np.ogrid[:100, :192, :192], centre, strict=True))
+    return np.hypot(3 * z, 1.875 * np.hypot(y, x)) < diameter_mm / 2
+
+
 def with_lesion(kind, diameter_mm, seed, n_slices=100):
     scan, lungs = healthy(n_slices)
     pixels = scan.pixels()
@@ -69,9 +75,7 @@ def test_two_slices_keep_each_kind_of_lesion(kind, diameter_mm):
 @pytest.mark.parametrize(("kind", "hu"), [("solid", 30), ("ground glass", -550)])
 def test_a_ball_is_picked_at_its_centre_and_named_and_marked(kind, hu):
     scan, _ = healthy()
-    z, y, x = np.ogrid[:100, :192, :192]
-    ball = np.hypot(3 * (z - 55), 1.875 * np.hypot(y - 115, x - 55)) < 8
-    pixels = np.where(ball, np.int16(hu), scan.pixels())
+    pixels = np.where(ball((55, 115, 55), 16), hu, scan.pixels())
     ((index, (reason, mark)),) = picks(from_array(pixels, scan.spacing_mm), 1).items()
     assert index == 55
     assert reason.startswith(f"{kind}, about ")
@@ -80,13 +84,11 @@ def test_a_ball_is_picked_at_its_centre_and_named_and_marked(kind, hu):
 
 
 def test_a_large_mass_leaves_a_slice_for_a_small_nodule():
-    scan, mass = with_lesion("solid", 50, seed=1)
-    pixels = scan.pixels()
-    nodule = implant(pixels, find_lungs(scan), "solid", 9, np.random.default_rng(2))
-    assert not set(mass.slices) & set(nodule.slices)
-    chosen = picks(from_array(pixels, scan.spacing_mm), 2)
-    assert keeps(chosen, mass.slices)
-    assert keeps(chosen, nodule.slices)
+    scan, _ = healthy()
+    pixels = np.where(ball((40, 100, 60), 50) | ball((65, 115, 135), 8), 30, scan.pixels())
+    in_mass, in_nodule = picks(from_array(pixels, scan.spacing_mm), 2)
+    assert abs(in_mass - 40) <= 3
+    assert in_nodule == 65
 
 
 def test_diffuse_disease_takes_the_slices():
@@ -154,10 +156,8 @@ def test_a_lesion_is_kept_in_a_difficult_scan(change, kind):
 
 def test_a_lesion_is_kept_in_lungs_that_the_field_of_view_cuts():
     scan, _ = healthy()
-    z, y, x = np.ogrid[:100, :192, :192]
-    pixels = scan.pixels()
-    pixels[np.hypot(3 * (z - 62), 1.875 * np.hypot(y - 115, x - 65)) < 5] = 30
-    pixels[:, np.hypot(y - 96, x - 96)[0] > 50] = -2000
+    pixels = np.where(ball((62, 115, 65), 10), 30, scan.pixels())
+    pixels[:, np.hypot(*(np.indices((192, 192)) - 96)) > 50] = -2000
     assert keeps(picks(from_array(pixels, scan.spacing_mm), 1), range(61, 64))
 
 

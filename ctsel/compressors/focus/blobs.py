@@ -12,11 +12,12 @@ from ctsel.scans.coarse import in_plane
 
 SIGMAS_MM = 1.6 ** np.arange(8)  # the first is the blur that the coarse volume already has
 RADIUS_PER_SIGMA = 2.2  # of the ball that a scale answers most: 4 to 74 mm across
-MIN_SIGMA_PIXELS = 0.35  # at a finer scale every speck is a ball
+MIN_SIGMA_PIXELS = 0.5  # at a finer scale every speck is a ball
 MAX_SPACING_PER_SIGMA = 1.6
 MAX_PEAKS = 2000  # at each scale
-MAX_BLOBS = 100
+MAX_BLOBS = 120
 MIN_SHARE_IN_LUNG = 0.15
+MIN_CONTRAST = 0.03
 
 
 def sphere(count: int) -> Floats:
@@ -36,15 +37,18 @@ class Blobs:
 
     field: Field
     """The picture to measure them in: one scale finer than they were found at."""
+    plain: float
+    """The value of plain lung in that picture."""
     radius_mm: float
     semiaxes_mm: Floats
     """How large a ball of that radius looks, blurred by the voxels."""
     centres_mm: Floats
+    contrast: Floats
     share_in_lung: Floats
 
 
 def find_blobs(
-    field: Field, lung: Field, sigmas_mm: Floats, min_response: float
+    field: Field, plain: float, lung: Field, sigmas_mm: Floats, min_response: float
 ) -> Iterator[Blobs]:
     """At each scale, the peaks in or beside the lung that least resemble a vessel or a wall."""
     finer, pixel_mm = field, field.spacing_mm[1:].min()
@@ -59,10 +63,11 @@ def find_blobs(
         drop = shell[:, -1] - np.minimum(*np.split(shell[:, :-1], 2, axis=1)).max(axis=1)
         best = np.argsort(-drop / np.sqrt(response), kind="stable")[: 2 * MAX_BLOBS]
         share = lung.around(centres[best], 1.5 * semiaxes * DIRECTIONS).mean(axis=1)
-        kept = np.flatnonzero(share > MIN_SHARE_IN_LUNG)[:MAX_BLOBS]
+        contrast = finer.at(centres[best]) - plain
+        kept = np.flatnonzero((share > MIN_SHARE_IN_LUNG) & (contrast > MIN_CONTRAST))[:MAX_BLOBS]
         if kept.size:
-            best = best[kept]
-            yield Blobs(finer, radius, semiaxes, centres[best], share[kept])
+            centres = centres[best[kept]]
+            yield Blobs(finer, plain, radius, semiaxes, centres, contrast[kept], share[kept])
         finer, field = field, blurred.thinned(MAX_SPACING_PER_SIGMA * next_sigma)
 
 

@@ -17,17 +17,19 @@ GROUND_GLASS_BELOW = 0.6  # the density at a finding's centre: −400 HU
 
 # A blob's log-odds are its prior plus the evidence of each measure of its shape.
 # The columns are small, large and hazy blobs; docs/focus.md says how they were set.
-PRIOR = np.array([-20.7, -18.8, -19.4])
+PRIOR = np.array([-23.3, -19.3, -11.0])
 EVIDENCE = Shape(
-    roughness=np.array([-8.0, -9.8, -1.4]),
-    leak=np.array([-9.5, -7.3, -6.5]),
-    skirt=np.array([-24.5, -22.4, 0.9]),
-    root=np.array([13.0, 7.6, 9.1]),
-    thinness=np.array([-8.8, 3.5, -14.1]),
-    mottle=np.array([-4.8, -6.5, -7.4]),
-    clutter=np.array([0.0, 3.7, -4.2]),
-    surround=np.array([6.0, 4.0, -0.3]),
-    share_in_lung=np.array([5.7, 4.8, 8.5]),
+    roughness=np.array([-8.7, -9.8, -2.8]),
+    leak=np.array([-9.8, -7.1, -8.4]),
+    skirt=np.array([-25.6, -21.8, -2.0]),
+    root=np.array([12.5, 7.5, 6.1]),
+    thinness=np.array([-7.4, 3.1, -18.2]),
+    mottle=np.array([-0.8, -6.2, -8.6]),
+    density=np.array([2.3, -0.2, -2.5]),
+    lift=np.array([1.3, 0.3, 1.9]),
+    clutter=np.array([0.1, 3.8, -3.5]),
+    surround=np.array([7.3, 4.1, 6.3]),
+    share_in_lung=np.array([9.4, 5.7, 2.9]),
 )
 
 
@@ -53,7 +55,7 @@ def find_focal(density: Field, haze: Field, lung: Field) -> Findings:
     chance, radius, centre = table[:, 0], table[:, 1], table[:, 2:]
     overlap = np.linalg.norm(centre[:, None] - centre, axis=2) < np.maximum.outer(radius, radius)
     first = ~np.tril(overlap, -1).any(axis=1)
-    solid = density.around(centre[first], np.zeros((1, 3)))[:, 0] > GROUND_GLASS_BELOW
+    solid = density.at(centre[first]) > GROUND_GLASS_BELOW
     return Findings(chance[first], centre[first], radius[first], solid)
 
 
@@ -62,9 +64,9 @@ def candidates(
 ) -> Iterator[tuple[int, Blobs, Shape, Floats]]:
     """Blobs of the density, then of the haze: their sort, shapes and radii, a scale at a time."""
     usual = usual_value(density.values, lung.values)
-    for blobs in find_blobs(density, lung, SIGMAS_MM, MIN_SOLID_RESPONSE):
+    for blobs in find_blobs(density, usual, lung, SIGMAS_MM, MIN_SOLID_RESPONSE):
         sort = SMALL if blobs.radius_mm < SMALL_BELOW_RADIUS_MM else LARGE
-        yield sort, blobs, *measure(blobs, usual, density, usual)
+        yield sort, blobs, *measure(blobs, density, usual)
     # The erosion that makes the haze leaves nothing at the finest scale.
-    for blobs in find_blobs(haze, lung, SIGMAS_MM[1:], MIN_HAZY_RESPONSE):
-        yield HAZY, blobs, *measure(blobs, 0, density, usual)
+    for blobs in find_blobs(haze, 0, lung, SIGMAS_MM[1:], MIN_HAZY_RESPONSE):
+        yield HAZY, blobs, *measure(blobs, density, usual)

@@ -8,6 +8,7 @@ from ctsel.scans.coarse import in_plane
 
 SOLID_DENSITY = 0.7
 MAX_HEALTHY_DENSITY = 0.25  # −750 HU; a lung that is denser throughout is hazy throughout
+MIN_EXCESS = -0.02
 DIFFUSE_EXCESS = 0.13
 CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 
@@ -26,5 +27,6 @@ def find_haze(density: Field, lung: Field) -> tuple[Field, Field]:
     hazy = clear & (floor > min(usual, MAX_HEALTHY_DENSITY) + DIFFUSE_EXCESS)
     diffuse = in_plane(cv2.morphologyEx, hazy.view(np.uint8), cv2.MORPH_OPEN, CROSS)
     floor -= usual
+    np.maximum(floor, MIN_EXCESS, out=floor)  # else lung between cysts or padding looks hazy
     floor *= clear
     return density.holding(floor), density.holding(diffuse)

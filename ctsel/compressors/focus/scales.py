@@ -36,6 +36,9 @@ class Field:
         indices = np.transpose(np.unravel_index(flat_indices, self.values.shape))
         return self.origin_mm + indices * self.spacing_mm
 
+    def at(self, points: Floats) -> Floats:
+        return self.around(points, np.zeros((1, 3)))[:, 0]
+
     def around(self, centres: Floats, offsets: Floats) -> Floats:
         """The value at each offset from each centre, interpolated; the edges extend outwards."""
         count, rows, columns = self.values.shape

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ctsel.compressors.focus.blobs import Blobs, sphere
+from ctsel.compressors.focus.blobs import MIN_CONTRAST, Blobs, sphere
 from ctsel.compressors.focus.scales import Field, Floats
 
 RAYS = sphere(56)
@@ -13,7 +13,7 @@ STEPS = np.array([0.5, 0.75, 1, 1.25, 1.55, 1.9, 2.4, 3.2], np.float32)  # in ra
 STEP_WIDTHS = np.gradient(STEPS)
 INNER, RIM, SKIRT, FAR = 1, 2, 3, slice(5, None)  # which of the steps
 CORE = np.concatenate([0.35 * sphere(12), 0.65 * sphere(28)])
-MIN_CONTRAST = 0.03
+HALO = 1.6 * sphere(40)
 EDGE = (0.3, 0.7)  # the densities between which a ray passes from outside to inside
 REACH_PER_RADIUS = 0.85  # blur rounds a lesion off
 # Cosines of a ray's angle to the side on which the blob is attached.
@@ -35,6 +35,10 @@ class Shape(NamedTuple):
     """1 over the shortest way out, in mm."""
     mottle: Floats
     """The unevenness of its core at full resolution. A bundle of vessels has air in it."""
+    density: Floats
+    """The log of its core's density above plain lung, not relative to its centre."""
+    lift: Floats
+    """The log of how much denser the airiest part of its core is than the air around it."""
     clutter: Floats
     """The unevenness of its surroundings."""
     surround: Floats
@@ -42,12 +46,11 @@ class Shape(NamedTuple):
     share_in_lung: Floats
 
 
-def measure(blobs: Blobs, usual: float, sharp: Field, sharp_usual: float) -> tuple[Shape, Floats]:
-    """The blobs' shapes and radii in mm. `usual` is plain lung in their field, and in `sharp`."""
+def measure(blobs: Blobs, sharp: Field, plain: float) -> tuple[Shape, Floats]:
+    """The blobs' shapes and radii in mm. `sharp` is the unblurred density, `plain` its lung's."""
     offsets = (STEPS[:, None, None] * RAYS * blobs.semiaxes_mm).reshape(-1, 3)
-    samples = blobs.field.around(blobs.centres_mm, np.vstack([offsets, np.zeros(3)])) - usual
-    contrast = np.maximum(samples[:, -1:], MIN_CONTRAST)
-    seen = np.clip(samples[:, :-1] / contrast, 0, 1.1).reshape(-1, len(STEPS), len(RAYS))
+    excess = blobs.field.around(blobs.centres_mm, offsets) - blobs.plain
+    seen = np.clip(excess / blobs.contrast[:, None], 0, 1.1).reshape(-1, len(STEPS), len(RAYS))
     # What lies past a gap is not the blob's own.
     own = np.stack(list(accumulate(seen.swapaxes(0, 1), np.minimum)), axis=1)
     surroundings = seen[:, FAR].mean(axis=1)
@@ -57,7 +60,8 @@ def measure(blobs: Blobs, usual: float, sharp: Field, sharp_usual: float) -> tup
     attached = cosine > ATTACHED_SIDE
     inside = np.clip((own - EDGE[0]) / (EDGE[1] - EDGE[0]), 0, 1)
     reach = blobs.radius_mm * (STEPS[0] - STEP_WIDTHS[0] / 2 + STEP_WIDTHS @ inside)
-    core = sharp.around(blobs.centres_mm, CORE * blobs.radius_mm) - sharp_usual
+    core = np.sort(sharp.around(blobs.centres_mm, CORE * blobs.radius_mm)) - plain
+    halo = np.sort(sharp.around(blobs.centres_mm, HALO * blobs.semiaxes_mm)) - plain
 
     shape = Shape(
         roughness=_unevenness(own[:, RIM]),
@@ -66,6 +70,8 @@ def measure(blobs: Blobs, usual: float, sharp: Field, sharp_usual: float) -> tup
         root=(own[:, INNER] * attached).sum(axis=1) / np.maximum(attached.sum(axis=1), 1),
         thinness=1 / reach.min(axis=1),
         mottle=np.minimum(core.std(axis=1) / np.maximum(core.mean(axis=1), MIN_CONTRAST), 2),
+        density=_log(core.mean(axis=1)),
+        lift=_log(core[:, len(CORE) // 6] - halo[:, len(HALO) // 4]),
         clutter=_unevenness(surroundings),
         surround=np.sort(surroundings)[:, len(RAYS) // 2],
         share_in_lung=blobs.share_in_lung,
@@ -76,4 +82,9 @@ def measure(blobs: Blobs, usual: float, sharp: Field, sharp_usual: float) -> tup
 def _unevenness(shell: Floats) -> Floats:
     """The log of what is left of values on a sphere, less their mean and their slope."""
     slope = 3 * shell @ RAYS / len(RAYS)
-    return np.log((shell - slope @ RAYS.T).std(axis=1) + MIN_CONTRAST)
+    return _log((shell - slope @ RAYS.T).std(axis=1))
+
+
+def _log(density: Floats) -> Floats:
+    """A logarithm that levels off where noise takes over."""
+    return np.log(np.maximum(density, 0) + MIN_CONTRAST)
