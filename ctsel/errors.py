@@ -1,5 +1,14 @@
 """Expected errors. Each message names the thing, the cause and the way out."""
 
+import errno
+
+# These would meet every scan alike, so they stop the run in place of failing one scan.
+DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES, errno.ENOTDIR)
+
+
+def is_expected(error: BaseException) -> bool:
+    return isinstance(error, CtselError) or getattr(error, "errno", None) in DISK_ERRORS
+
 
 class CtselError(Exception):
     """Something failed for a reason that the user can act on."""

@@ -32,9 +32,7 @@ def check_compressor(method: str | Compressor, **options: Any) -> None:
                 first, second = (apply(recipe, _Offline(scan, Cache(), "cpu")) for _ in range(2))
             except PluginError as error:
                 raise PluginError(f"On {case} with m={m}: {error}") from error
-            if first.places != second.places or not np.array_equal(
-                first.resampled, second.resampled
-            ):  # type: ignore[arg-type]
+            if first.places != second.places or not np.array_equal(first.pixels(), second.pixels()):
                 raise PluginError(
                     f"On {case} with m={m}: {recipe.plugin} gave two results for one seed. "
                     "Draw random numbers from context.rng alone."

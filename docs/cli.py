@@ -1,5 +1,6 @@
 """Prints the command reference, cli.md."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -20,13 +21,14 @@ def commands(name: str, command: Any) -> Iterator[tuple[str, Any]]:
         yield from commands(f"{name} {word}", child)
 
 
-def row(parameter: Any) -> str:
+def row(command: Any, parameter: Any) -> str:
     names = (
         parameter.opts
         if parameter.opts[0].startswith("-")
         else [parameter.metavar or parameter.name.upper()]
     )
-    choices = ", ".join(getattr(parameter.type, "choices", ()))
+    literal = re.search(r"Literal\[(.*?)\]", repr(command.callback.__annotations__[parameter.name]))
+    choices = literal[1].replace("'", "") if literal else ""
     facts = [
         parameter.help,
         choices and f"One of {choices}.",
@@ -39,11 +41,11 @@ def row(parameter: Any) -> str:
 def reference() -> str:
     """Options that mean the same in several commands are explained once, at the end."""
     every = dict(commands("ctsel", typer.main.get_command(app)))
-    rows = [row(parameter) for command in every.values() for parameter in command.params]
+    rows = [row(command, parameter) for command in every.values() for parameter in command.params]
     shared = [line for line in dict.fromkeys(rows) if rows.count(line) > 2]
     parts, header = [INTRODUCTION], ["| option | meaning |", "|---|---|"]
     for name, command in every.items():
-        own = [row(parameter) for parameter in command.params]
+        own = [row(command, parameter) for parameter in command.params]
         parts += [f"## {name}", " ".join(command.help.split())]
         if special := [line for line in own if line not in shared]:
             parts.append("\n".join(header + special))

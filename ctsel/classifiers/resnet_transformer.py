@@ -10,7 +10,7 @@ REPOSITORY = "timm/resnet34.tv_in1k"
 LAYERS = HEADS = 6
 WIDTH = 384  # the paper's 512 does not divide by its 6 heads
 Z_FREQUENCIES = 8
-CHUNK_SLICES = {"cpu": 4, "cuda": 256, "mps": 32}  # on a CPU, what fits its cache
+CHUNK_SLICES = {"cpu": 8, "cuda": 256, "mps": 32}  # on a CPU, what fits its cache
 
 
 class ResNetTransformer(nn.Module):

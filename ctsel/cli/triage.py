@@ -42,12 +42,17 @@ def triage(
     as_json: options.Json = False,
 ) -> None:
     """Sort scans into negative, review and positive, and write a worklist."""
+    from ctsel.screening.thresholds import Rates
     from ctsel.workflows.predictions import Screening
     from ctsel.workflows.triage import Request, triage
 
     options.refuse_both(cohort, run_id)
     request = Request(
-        low, high, max_miss, max_false_alarm, reads and reads.absolute(), out and out.absolute()
+        low,
+        high,
+        Rates(max_miss, max_false_alarm),
+        reads and reads.absolute(),
+        out and out.absolute(),
     )
     screening = Screening.of(session, cohort, model, labels, weights, need_labels=False)
     finish(triage(session, request, screening, run_id), as_json)

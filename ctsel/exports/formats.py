@@ -28,7 +28,10 @@ def _nifti(compressed: Compressed, stem: Path) -> Path:
 
 
 def _npy(compressed: Compressed, stem: Path) -> Path:
-    np.save(path := Path(f"{stem}.npy"), np.ascontiguousarray(compressed.pixels()))
+    pixels = np.ascontiguousarray(compressed.pixels())
+    with (path := Path(f"{stem}.npy")).open("wb") as file:  # np.save hides that a disk is full
+        np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(pixels))
+        file.write(pixels.data)
     return path
 
 

@@ -49,7 +49,7 @@ class RunDataset(torch.utils.data.Dataset[Item]):
         else:
             pixels = scan.pixels(indices)
         places = torch.tensor([row["place"] for row in recorded.slices])
-        item = {"id": scan.id, "image": torch.from_numpy(pixels.copy()), "places": places}
+        item: Item = {"id": scan.id, "image": torch.from_numpy(pixels.copy()), "places": places}
         if self.classes:
             item["label"] = self.classes.index(recorded.row["label"])
         return self.transform(item) if self.transform else item

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ctsel.errors import CtselError, PluginError, UsageError
+from ctsel.errors import PluginError, UsageError, is_expected
 from ctsel.extension.compressor import Compressor, Mark
 from ctsel.extension.plugin import Range
 from ctsel.pipeline.cache import Cache, Entry
@@ -119,9 +119,9 @@ def _call(recipe: Recipe, part: Scan, context: HostContext) -> dict[str, Any]:
     plugin, m = recipe.plugin, recipe.m or len(part)
     try:
         result = plugin.function(part, m, context, **recipe.options)
-    except (CtselError, OSError):
-        raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
+        if is_expected(error):
+            raise
         raise PluginError(f"{plugin} raised {error!r}.") from error
     try:
         return checked(result, part, m)

@@ -136,7 +136,7 @@ def _missed_against_referred(
     return figure
 
 
-def _plot(title: str, x: str, y: str, width: float = 4.4) -> tuple[Figure, Axes]:
+def _plot(title: str, x: str, y: str, width: float = 4.2) -> tuple[Figure, Axes]:
     figure = Figure(figsize=(width, 3.8), layout="constrained")
     axes = figure.add_subplot(title=title, xlabel=x, ylabel=y)
     axes.spines[["top", "right"]].set_visible(False)

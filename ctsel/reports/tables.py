@@ -124,7 +124,7 @@ def _promise(summary: Summary) -> Iterator[str]:
                 f"from {promise[cases]} such patients that the model never trained on."
             )
     yield f"The band is saved in the model {summary['model']}."
-    if any(scan["fold"] is not None for scan in summary["scans"]):
+    if len({scan.get("fold") for scan in summary["scans"]} - {None}) > 1:
         yield "These predictions are the cross-validation models', so their figures only approximate that model's."
 
 

@@ -60,7 +60,7 @@ def _normal(text: str) -> str:
 
 
 def _parts(text: str) -> list[str]:
-    parts = PurePath(unicodedata.normalize("NFC", text).casefold().replace("\\", "/")).parts
+    parts = PurePath(unicodedata.normalize("NFKC", text).casefold().replace("\\", "/")).parts
     return [bare(part) for part in parts if part not in ("/", "..")]
 
 

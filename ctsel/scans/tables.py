@@ -16,7 +16,8 @@ MAX_TABLE_BYTES = 200 << 20
 MAX_TITLE_ROWS = 50
 DELIMITERS = ",;\t|"
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-NO_VALUE = {"", "-", "?", "na", "n/a", "#n/a", "nan", "null", "\\n"}
+NO_VALUE = {"", "-", "?", "na", "n/a", "nan", "null", "\\n"}
+SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
 
 Columns = Mapping[str, Sequence[str]]
 """Each column, with the other headings that stand for it."""
@@ -33,7 +34,8 @@ class TableRow:
     def __getitem__(self, column: str) -> str:
         """The cell's text; empty if it has no value or the table has no such column."""
         text = self.cells.get(column, "")
-        return "" if column != "scan" and text.casefold() in NO_VALUE else text
+        missing = text.casefold() in NO_VALUE or SPREADSHEET_ERROR.fullmatch(text)
+        return "" if missing and column != "scan" else text
 
     def word(self, column: str) -> str:
         """The text, with 1.0 as 1: a column of classes or folds that a spreadsheet took for numbers."""
@@ -118,7 +120,7 @@ def _shown(cell: Any) -> str:
 
 def _tidy(grid: Iterable[Iterable[str]]) -> list[list[str]]:
     def tidy(cell: str) -> str:
-        text = unicodedata.normalize("NFC", re.sub("[\ufeff\u200b\x1a]", "", cell)).strip()
+        text = unicodedata.normalize("NFKC", re.sub("[\ufeff\u200b\x00\x1a]", "", cell)).strip()
         return re.sub(r"""^="(.*)"$|^'(.*?)'?$""", r"\1\2", text)  # two ways to force text
 
     return [[tidy(cell) for cell in row] for row in grid]

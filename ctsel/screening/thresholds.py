@@ -1,7 +1,7 @@
 """The band of probabilities that goes to a radiologist."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -43,33 +43,75 @@ def cases_needed(rate: float) -> int:
     return math.ceil(math.log(RISK) / math.log1p(-rate))
 
 
-def band_for(
-    ill: Sequence[float],
-    well: Sequence[float],
-    *,
-    max_miss: float | None,
-    max_false_alarm: float | None,
-    otherwise: Band,
-) -> Band:
-    """The narrowest band that bounds each stated rate, from one probability for each patient."""
-    low, high = otherwise.low, otherwise.high
-    if max_miss is not None:
-        low = sorted(ill)[_errors_allowed(len(ill), max_miss, "--max-miss", "ill")]
-    if max_false_alarm is not None:
-        allowed = _errors_allowed(len(well), max_false_alarm, "--max-false-alarm", "healthy")
-        high = sorted(well, reverse=True)[allowed]
-    if low > high:  # any one threshold between them keeps both promises
-        low = high = (low + high) / 2
-    return Band(low, high)
+@dataclass(frozen=True)
+class Sample:
+    """One probability for each patient that a model never trained on."""
+
+    ill: Sequence[float]
+    well: Sequence[float]
+    keys: Sequence[str] = ()
+    """Of all those patients' scans."""
+
+    @classmethod
+    def of(
+        cls, probabilities: Sequence[float], is_ill: Sequence[bool], keys: Sequence[str]
+    ) -> "Sample":
+        pairs = list(zip(probabilities, is_ill, strict=True))
+        return cls([p for p, ill in pairs if ill], [p for p, ill in pairs if not ill], keys)
 
 
-def _errors_allowed(n: int, rate: float, option: str, who: str) -> int:
+@dataclass(frozen=True)
+class Rates:
+    """The most of the ill that may be called negative, and of the healthy positive."""
+
+    max_miss: float | None = None
+    max_false_alarm: float | None = None
+
+    def __post_init__(self) -> None:
+        if not all(
+            0 < rate < 1 for rate in (self.max_miss, self.max_false_alarm) if rate is not None
+        ):
+            raise UsageError(
+                "--max-miss and --max-false-alarm are shares between 0 and 1, such as 0.05."
+            )
+
+    def __bool__(self) -> bool:
+        return bool(self.max_miss or self.max_false_alarm)
+
+    def sufficiency(self, sample: Sample) -> float:
+        """1 if the sample is large enough, else the share of enough that it has."""
+        return min(1, *(n / cases_needed(rate) for rate, n, _, _ in self._demands(sample)))
+
+    def require(self, sample: Sample) -> None:
+        for rate, n, option, who in self._demands(sample):
+            if n < cases_needed(rate):
+                raise UsageError(
+                    f"{option} {rate:g} needs {cases_needed(rate)} {who} patients that the model "
+                    f"never trained on, and there are {n}. Give more labelled scans with --model, "
+                    "or allow a higher rate."
+                )
+
+    def band(self, sample: Sample, otherwise: Band) -> Band:
+        """The narrowest band that bounds each stated rate."""
+        self.require(sample)
+        low, high = otherwise.low, otherwise.high
+        if self.max_miss:
+            low = sorted(sample.ill)[_errors_allowed(len(sample.ill), self.max_miss)]
+        if self.max_false_alarm:
+            high = sorted(sample.well)[-1 - _errors_allowed(len(sample.well), self.max_false_alarm)]
+        if low > high:  # any one threshold between them keeps both promises
+            low = high = (low + high) / 2
+        return Band(low, high)
+
+    def _demands(self, sample: Sample) -> Iterator[tuple[float, int, str, str]]:
+        if self.max_miss:
+            yield self.max_miss, len(sample.ill), "--max-miss", "ill"
+        if self.max_false_alarm:
+            yield self.max_false_alarm, len(sample.well), "--max-false-alarm", "healthy"
+
+
+def _errors_allowed(n: int, rate: float) -> int:
     """The most errors in n cases whose exact (Clopper-Pearson) upper bound is within `rate`."""
     from scipy.special import bdtr
 
-    if n < cases_needed(rate):
-        raise UsageError(
-            f"{option} {rate:g} needs {cases_needed(rate)} {who} patients that the model never "
-            f"trained on, and there are {n}. Give more labelled scans with --model, or allow a higher rate."
-        )
-    return int((bdtr(range(n), n, rate) <= RISK).sum()) - 1
+    return max(int((bdtr(range(n), n, rate) <= RISK).sum()) - 1, 0)

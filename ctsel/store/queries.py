@@ -49,7 +49,8 @@ def by_scan(run: Run, table: str) -> dict[int, list[Row]]:
 def stage_seconds(run: Run) -> dict[str, float]:
     timings = schema.timings
     query = sa.select(timings.c.stage, sa.func.sum(timings.c.seconds).label("seconds"))
-    rows = run.database.rows(query.where(timings.c.run_id == run.id).group_by(timings.c.stage))
+    query = query.where(timings.c.run_id == run.id).group_by(timings.c.stage)
+    rows = run.database.rows(query.order_by(sa.func.min(sa.text("rowid"))))
     return {row["stage"]: row["seconds"] for row in rows}
 
 

@@ -7,6 +7,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 from ctsel.errors import CtselError, UsageError
@@ -69,7 +70,10 @@ class Cohort:
         workers = session.workers
         from ctsel.scans.discovery import find_scans
 
-        return find_scans(*map(Path, self.paths), options=self.read, map=workers.map)
+        start = perf_counter()
+        found = find_scans(*map(Path, self.paths), options=self.read, map=workers.map)
+        session.headers_s = perf_counter() - start
+        return found
 
     def choose(self, found: Found, *, one_per_study: bool = False) -> Found:
         """Narrow `found` to the series to work on."""

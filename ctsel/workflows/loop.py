@@ -36,6 +36,7 @@ def each_scan(
     with run.database.writing():
         writer.keep_only(found)
         run.replace("skipped", [{"path": p.path, "reason": p.reason} for p in found.skipped])
+        run.replace("timings", [{"stage": "headers", "seconds": session.headers_s}], scan_id=None)
         for problem in found.failed:
             writer.write(problem, ScanError(problem.reason))
     tasks = (
@@ -102,7 +103,7 @@ class _Writer:
         return {"patient": label.patient or item.patient or None, "label": label.name or None}
 
     def _scan_id(self, item: Scan | Problem, key: str | None) -> int:
-        row: Row = {"key": key, "name": item.id, "path": item.path}
+        row: Row = {"key": key, "name": _address(item)[0], "path": item.path}
         if isinstance(item, Scan):
             row |= dict(zip(("n_slices", "n_rows", "n_columns"), map(int, item.shape), strict=True))
             row |= {"format": item.format, "scanner": item.scanner}
@@ -111,4 +112,4 @@ class _Writer:
 
 
 def _address(item: Scan | Problem) -> tuple[str, str]:
-    return item.id, str(item.path)
+    return item.id or item.path.name, str(item.path)

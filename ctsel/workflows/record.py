@@ -1,21 +1,18 @@
 """A worker's side of the cohort loop: one job on one scan, and the rows that it leaves."""
 
-import errno
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ctsel.errors import CtselError, PluginError, ScanError
+from ctsel.errors import PluginError, ScanError, is_expected
 from ctsel.pipeline.cache import Cache
 from ctsel.pipeline.compressed import Compressed
 from ctsel.pipeline.workspace import Workspace
 from ctsel.scans.scan import Scan
 
 Row = dict[str, Any]
-
-DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES, errno.ENOTDIR)
 
 
 @dataclass
@@ -85,7 +82,7 @@ def work(task: Task) -> Record | ScanError | None:
     except (ScanError, PluginError) as error:
         return ScanError(str(error))
     except Exception as error:
-        if isinstance(error, CtselError) or getattr(error, "errno", None) in DISK_ERRORS:
+        if is_expected(error):
             raise
         return ScanError(f"it met an unexpected {type(error).__name__}: {error}")
     if workspace.device_used != "cpu":

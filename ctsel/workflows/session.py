@@ -31,6 +31,8 @@ class Session:
     device: str = "auto"
     worker_count: int | None = None
     scheduler: str | None = None
+    headers_s: float = field(default=0.0, init=False)
+    """How long the last search for scans took."""
     leftovers: list[Path] = field(default_factory=list, init=False)
     """Folders to delete once no worker can write there any more."""
     _resources: ExitStack = field(default_factory=ExitStack, init=False)

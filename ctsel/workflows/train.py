@@ -12,6 +12,7 @@ from ctsel.screening.folds import Numbers, one_each, split
 from ctsel.screening.model import card_of
 from ctsel.screening.model_file import Card, read_card, require_free, write_model
 from ctsel.screening.scoring import weights_bytes
+from ctsel.screening.thresholds import Sample
 from ctsel.store.runs import Run
 from ctsel.workflows.cases import HOLD_OUT_ONE_IN, deal, prepare
 from ctsel.workflows.cohort import Cohort
@@ -77,11 +78,7 @@ def _history(trainer: Trainer, held_out: Numbers, rows: list[Row]) -> Card:
     """Which scans made the model, and one held-out probability for each patient to set a band from."""
     ill = (trainer.cases.labels[held_out] > 0).tolist()
     chosen = one_each(trainer.cases.groups[held_out].tolist(), ill)
-    return {
-        "training_scans": [[scan.scan_key, scan.likeness] for scan in trainer.prepared],
-        "held_out": {
-            "keys": [trainer.prepared[i].scan_key for i in held_out],
-            "ill": [rows[i]["probability"] for i in chosen if ill[i]],
-            "well": [rows[i]["probability"] for i in chosen if not ill[i]],
-        },
-    }
+    keys = [trainer.prepared[i].scan_key for i in held_out]
+    sample = Sample.of([rows[i]["probability"] for i in chosen], [ill[i] for i in chosen], keys)
+    scans = [[scan.scan_key, scan.likeness] for scan in trainer.prepared]
+    return {"training_scans": scans, "held_out": asdict(sample)}

@@ -1,7 +1,7 @@
 """Sort predictions into negative, review and positive, and write the worklist."""
 
 from collections import Counter
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from ctsel.errors import UsageError
@@ -9,11 +9,11 @@ from ctsel.exports.spreadsheet import write_csv
 from ctsel.files import unused
 from ctsel.screening.model_file import Card, read_card
 from ctsel.screening.review import review_metrics
-from ctsel.screening.thresholds import Band
+from ctsel.screening.thresholds import Band, Rates
 from ctsel.store.database import Row
 from ctsel.store.queries import measured_rows, newest, scan_rows
 from ctsel.store.runs import Run
-from ctsel.workflows.bounding import bound, require_model
+from ctsel.workflows.bounding import bound, check_bound, note_promise
 from ctsel.workflows.measuring import measure_run
 from ctsel.workflows.predictions import Screening, is_original, predicting
 from ctsel.workflows.reads import match_answers, read_answers
@@ -36,21 +36,14 @@ WORKLIST_HEADER = (
 class Request:
     low: float | None = None
     high: float | None = None
-    max_miss: float | None = None
-    max_false_alarm: float | None = None
+    rates: Rates = field(default_factory=Rates)
     reads: Path | None = None
     out: Path | None = None
 
     def __post_init__(self) -> None:
         Band(0 if self.low is None else self.low, 1 if self.high is None else self.high)
-        if not all(
-            0 < rate < 1 for rate in (self.max_miss, self.max_false_alarm) if rate is not None
-        ):
-            raise UsageError(
-                "--max-miss and --max-false-alarm are shares between 0 and 1, such as 0.05."
-            )
-        if (self.low is not None and self.max_miss) or (
-            self.high is not None and self.max_false_alarm
+        if (self.low is not None and self.rates.max_miss) or (
+            self.high is not None and self.rates.max_false_alarm
         ):
             raise UsageError(
                 "--max-miss sets --low, and --max-false-alarm sets --high. Give one of each pair."
@@ -65,8 +58,8 @@ class Request:
         high = otherwise.high if self.high is None else self.high
         # A side that a rate will set must not stand in the way of the other.
         return Band(
-            min(low, high) if self.max_miss else low,
-            max(low, high) if self.max_false_alarm else high,
+            min(low, high) if self.rates.max_miss else low,
+            max(low, high) if self.rates.max_false_alarm else high,
         )
 
 
@@ -77,17 +70,23 @@ def triage(
     run_id: int | None = None,
 ) -> Run:
     source = screening or _earlier(session, run_id, reading=request.reads is not None)
-    card = source.card if isinstance(source, Screening) else _card_of(source)
-    details: Row = (
-        {"classes": source.labelled.classes}
-        if isinstance(source, Screening)
-        else source.row["details"]
-    )
+    if isinstance(source, Screening):
+        card: Card | None = source.card
+        details: Row = {"classes": source.labelled.classes}
+        labels = [label.name for label in source.labelled.labels.values()]
+    else:
+        card, details = _card_of(source), source.row["details"]
+        labels = [row["label"] for row in measured_rows(source) if row["fold"] is None]
     band = request.band(Band(**details.get("band") or (card["judge"]["band"] if card else {})))
+    if request.rates:
+        check_bound(card, request.rates, labels)
     answers = read_answers(request.reads, details["classes"]) if request.reads else []
     with predicting(session, "triage", source, asdict(request)) as run:
-        if request.max_miss or request.max_false_alarm:
-            band = bound(run, require_model(card), band, request.max_miss, request.max_false_alarm)
+        if card and request.rates:
+            card = bound(run, card, request.rates, band)
+            band = Band(**card["judge"]["band"])
+        if card and "promise" in card and asdict(band) == card["judge"]["band"]:
+            note_promise(run, card)
         by_scan, strays = match_answers(answers, scan_rows(run))
         by_scan = _earlier_reads(source) | by_scan
         with run.database.writing():

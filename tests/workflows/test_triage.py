@@ -120,6 +120,7 @@ def test_max_miss_sets_the_models_band_from_patients_that_it_never_trained_on(mo
     assert "needs 59 ill patients" in refusal("triage", "--max-miss", 0.05)
     result = ctsel_json("triage", "--max-miss", 0.55)
     assert result["metrics"]["n_scans"] + result["left_out"]["they set the band"] == 48
+    assert ctsel_json("triage")["metrics"] == result["metrics"]  # the saved band, on the same scans
     used = [s for s in result["scans"] if s["left_out"] and s["label"] == "ill"]
     loaded = api.load_model(model)
     lowest = min(loaded.predict(api.read(scan["path"])).probability for scan in used)

@@ -120,10 +120,9 @@ def _time(session: Session, cell: Run, cohort: Cohort, model: Model, sample: Sca
                 cell.replace(table, [])
             start = perf_counter()
             found = cohort.choose(cohort.find(session), one_per_study=True)
-            headers_s = perf_counter() - start
             done = each_scan(session, cell, found, lambda _: job, "Timing")
             seconds, count = perf_counter() - start, max(len(done), 1)
-            stages = {"headers": headers_s, **stage_seconds(cell)}
+            stages = stage_seconds(cell)
             metrics[f"{phase}_s"] = seconds / count
             metrics |= {f"{phase}_s[{stage}]": total / count for stage, total in stages.items()}
         metrics["classifier_s"] = (
