@@ -112,7 +112,7 @@ def varied(pixels: Pixels, rng: np.random.Generator) -> Pixels:
     noise_hu, copy = rng.uniform(*NOISE_HU), np.empty_like(pixels)
     for image, target in zip(pixels, copy, strict=True):
         cv2.warpAffine(image, warp, size, target, cv2.INTER_CUBIC, cv2.BORDER_REPLICATE)
-        target += (noise_hu * rng.standard_normal(image.shape, np.float32)).astype(np.int16)
+        target += rng.normal(0, noise_hu, image.shape).astype(np.int16)
     return copy
 
 

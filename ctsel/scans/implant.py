@@ -21,8 +21,9 @@ TISSUE_HU = (-20, 60)
 # The share of air that a hazy lesion replaces: for ground glass, about −680 to −420 HU.
 OPACITY = {"ground-glass": (0.2, 0.5), "part-solid": (0.5, 0.9)}
 SHORT_AXES = (0.6, 1.0)  # as shares of the long one
-LOBULATION = (0.04, 0.22)  # the outline's standard deviation, as a share of the radius
-SPICULATION = (0.0, 0.14)  # likewise, for finer spikes
+LOBULATION = (0.04, 0.34)  # the outline's standard deviation, as a share of the radius
+SPICULATION = (0.0, 0.24)  # likewise, for finer spikes
+RAGGED_FROM_RADIUS_MM = 10  # smaller lesions are smoother in proportion
 CAVITY_FROM_MM, SHARE_WITH_CAVITY = 20, 0.2
 CAVITY = (0.2, 0.5)  # its size, as a share of the lesion's
 EDGE_MM = (0.5, 1.1)  # the scanner's blur
@@ -61,7 +62,7 @@ def implant(
     radius = diameter_mm / 2
     centre = _place(lungs, kind, radius, rng)
 
-    reach = 1.8 * radius + 2 * spacing
+    reach = 2 * radius + 2 * spacing
     low = np.maximum((centre - reach) / spacing, 0).astype(int)
     high = np.minimum((centre + reach) / spacing + 1, pixels.shape).astype(int)
     box = pixels[tuple(map(slice, low, high))]
@@ -144,9 +145,9 @@ def _outline(
     depths = np.outer((np.arange(layers) + 0.5) / layers - 0.5, (step_mm, 0, 0)).astype(np.float32)
     points = (offsets.astype(np.float32) + depths[:, None, None, None]) @ to_ball
     distance = np.sqrt(np.einsum("...i,...i", points, points)) + 1e-6
-    direction = points / distance[..., None]
-    surface = 1 + rng.uniform(*LOBULATION) * _waves(direction, 2, rng)
-    surface += rng.uniform(*SPICULATION) * _waves(direction, 6, rng)
+    lobes = rng.uniform(*LOBULATION) * _waves(points, 2, rng)
+    spikes = rng.uniform(*SPICULATION) * _waves(points / distance[..., None], 6, rng)
+    surface = 1 + (lobes + spikes) * min(1, np.sqrt(radius / RAGGED_FROM_RADIUS_MM))
     edge = rng.uniform(*EDGE_MM) / radius + hazy * HAZY_EDGE
     return (0.5 + 0.5 * np.tanh(0.85 * (surface - distance) / edge)).mean(axis=0)
 

@@ -130,7 +130,11 @@ def _air_pockets(
     midline = np.average(columns, weights=body.sum(axis=(0, 1), dtype=np.int32) + 1e-9)
     central = np.abs(centre - midline) * column_mm < AIRWAY_OFF_MIDLINE_MM
     airway = central & (area * pixel_mm2 < AIRWAY_AREA_MM2)
-    return np.where(enclosed & ~airway, np.arange(count), 0).take(labels).reshape(small.shape)
+    return (
+        np.where(enclosed & ~airway, np.arange(count), 0)
+        .take(np.asarray(labels))
+        .reshape(small.shape)
+    )
 
 
 def _drop_bowel(pockets: Indices, small: Pixels, body: Mask, pixel_mm2: float) -> None:

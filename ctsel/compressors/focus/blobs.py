@@ -8,16 +8,16 @@ import cv2
 import numpy as np
 
 from ctsel.compressors.focus.scales import Field, Floats
-from ctsel.scans.coarse import in_plane
 
 SIGMAS_MM = 1.6 ** np.arange(8)  # the first is the blur that the coarse volume already has
 RADIUS_PER_SIGMA = 2.2  # of the ball that a scale answers most: 4 to 74 mm across
-MIN_SIGMA_PIXELS = 0.5  # at a finer scale every speck is a ball
+MIN_SIGMA_PIXELS = 0.42  # at a finer scale every speck is a ball
 MAX_SPACING_PER_SIGMA = 1.6
-MAX_PEAKS = 2000  # at each scale
-MAX_BLOBS = 120
+MAX_PEAKS = 1500  # at each scale
+MAX_BLOBS = 130  # at the finest scale; coarser ones have less room
 MIN_SHARE_IN_LUNG = 0.15
 MIN_CONTRAST = 0.03
+LEVELS = 30_000  # peaks are sought in 16-bit integers, which is twice as fast
 
 
 def sphere(count: int) -> Floats:
@@ -56,30 +56,34 @@ def find_blobs(
         radius = RADIUS_PER_SIGMA * sigma
         semiaxes = np.hypot(radius, 0.4 * lung.spacing_mm)
         blurred = field.blurred(np.sqrt(next_sigma**2 - sigma**2))
-        centres, response = _peaks(field.holding(field.values - blurred.values), min_response)
+        centres, response = _peaks(field, blurred, min_response)
 
         # Any line through a lesion leaves it on one side at least; one along a vessel does not.
         shell = field.around(centres, np.vstack([1.25 * semiaxes * DIRECTIONS, np.zeros(3)]))
         drop = shell[:, -1] - np.minimum(*np.split(shell[:, :-1], 2, axis=1)).max(axis=1)
-        best = np.argsort(-drop / np.sqrt(response), kind="stable")[: 2 * MAX_BLOBS]
+        count = int(MAX_BLOBS / np.sqrt(sigma))
+        best = np.argsort(-drop / np.sqrt(response), kind="stable")[: 2 * count]
         share = lung.around(centres[best], 1.5 * semiaxes * DIRECTIONS).mean(axis=1)
         contrast = finer.at(centres[best]) - plain
-        kept = np.flatnonzero((share > MIN_SHARE_IN_LUNG) & (contrast > MIN_CONTRAST))[:MAX_BLOBS]
+        kept = np.flatnonzero((share > MIN_SHARE_IN_LUNG) & (contrast > MIN_CONTRAST))[:count]
         if kept.size:
             centres = centres[best[kept]]
             yield Blobs(finer, plain, radius, semiaxes, centres, contrast[kept], share[kept])
         finer, field = field, blurred.thinned(MAX_SPACING_PER_SIGMA * next_sigma)
 
 
-def _peaks(field: Field, min_height: float) -> tuple[Floats, Floats]:
-    """The highest local maxima, placed between voxels by a parabola, and their heights."""
-    values, highest = field.values.ravel(), in_plane(cv2.dilate, field.values, None).ravel()
-    peaks = np.flatnonzero((values >= highest) & (values > min_height))
-    for plane in (-field.values[0].size, field.values[0].size):
-        peaks = peaks[values[peaks] >= highest.take(peaks + plane, mode="clip")]
-    peaks = peaks[np.argsort(-values[peaks], kind="stable")[:MAX_PEAKS]]
+def _peaks(field: Field, blurred: Field, min_height: float) -> tuple[Floats, Floats]:
+    """The highest local maxima of their difference, placed by a parabola, and their heights."""
+    _, rows, columns = field.values.shape
+    sharp, smooth = field.values.reshape(-1, columns), blurred.values.reshape(-1, columns)
+    values = cv2.addWeighted(sharp, LEVELS, smooth, -LEVELS, 0, dtype=cv2.CV_16S)
+    highest = cv2.dilate(values, np.ones((3, 3), np.uint8))
+    peaks = np.flatnonzero((values == highest) & (values > round(min_height * LEVELS)))
+    for plane in (-rows * columns, rows * columns):
+        peaks = peaks[values.take(peaks) >= highest.take(peaks + plane, mode="clip")]
+    peaks = peaks[np.argsort(-values.take(peaks), kind="stable")[:MAX_PEAKS]]
 
-    centres, heights, steps = field.points(peaks), values[peaks], np.diag(field.spacing_mm)
-    after, before = field.around(centres, steps), field.around(centres, -steps)
-    shift = (after - before) / (2 * (2 * heights[:, None] - after - before) + 1e-6)
-    return centres + np.clip(shift, -0.5, 0.5) * field.spacing_mm, heights
+    steps = np.outer((-1, 0, 1), (rows * columns, columns, 1))[:, None]
+    before, height, after = values.take(peaks[:, None] + steps, mode="clip") / LEVELS
+    shift = (after - before) / (2 * (2 * height - after - before) + 1e-6)
+    return field.points(peaks) + np.clip(shift, -0.5, 0.5) * field.spacing_mm, height[:, 0]

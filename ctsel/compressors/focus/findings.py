@@ -17,19 +17,20 @@ GROUND_GLASS_BELOW = 0.6  # the density at a finding's centre: −400 HU
 
 # A blob's log-odds are its prior plus the evidence of each measure of its shape.
 # The columns are small, large and hazy blobs; docs/focus.md says how they were set.
-PRIOR = np.array([-23.3, -19.3, -11.0])
+PRIOR = np.array([-18.1, -19.9, -11.6])
 EVIDENCE = Shape(
-    roughness=np.array([-8.7, -9.8, -2.8]),
-    leak=np.array([-9.8, -7.1, -8.4]),
-    skirt=np.array([-25.6, -21.8, -2.0]),
-    root=np.array([12.5, 7.5, 6.1]),
-    thinness=np.array([-7.4, 3.1, -18.2]),
-    mottle=np.array([-0.8, -6.2, -8.6]),
-    density=np.array([2.3, -0.2, -2.5]),
-    lift=np.array([1.3, 0.3, 1.9]),
-    clutter=np.array([0.1, 3.8, -3.5]),
-    surround=np.array([7.3, 4.1, 6.3]),
-    share_in_lung=np.array([9.4, 5.7, 2.9]),
+    roughness=np.array([-8.1, -9.2, -2.9]),
+    leak=np.array([-9.4, -6.8, -5.3]),
+    skirt=np.array([-25.5, -27.2, -7.2]),
+    root=np.array([10.9, 11.7, 4.6]),
+    bulk=np.array([0.6, 0.8, 1.8]),
+    thinness=np.array([-6.9, 2.0, -20.3]),
+    mottle=np.array([0.8, -4.0, -7.5]),
+    density=np.array([2.2, -0.5, -3.3]),
+    lift=np.array([1.1, 0.8, 1.8]),
+    clutter=np.array([0.6, 3.6, -3.1]),
+    surround=np.array([6.5, 4.5, 3.6]),
+    share_in_lung=np.array([5.6, 4.9, 2.0]),
 )
 
 

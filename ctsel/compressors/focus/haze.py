@@ -8,6 +8,7 @@ from ctsel.scans.coarse import in_plane
 
 SOLID_DENSITY = 0.7
 MAX_HEALTHY_DENSITY = 0.25  # −750 HU; a lung that is denser throughout is hazy throughout
+PIXEL_MM = 3.5
 MIN_EXCESS = -0.02
 DIFFUSE_EXCESS = 0.13
 CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
@@ -29,4 +30,4 @@ def find_haze(density: Field, lung: Field) -> tuple[Field, Field]:
     floor -= usual
     np.maximum(floor, MIN_EXCESS, out=floor)  # else lung between cysts or padding looks hazy
     floor *= clear
-    return density.holding(floor), density.holding(diffuse)
+    return density.holding(floor).shrunk(PIXEL_MM), density.holding(diffuse)

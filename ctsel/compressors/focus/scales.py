@@ -9,7 +9,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from ctsel.scans.coarse import in_plane
+from ctsel.scans.coarse import grid, in_plane
+from ctsel.scans.imaging import resize
 from ctsel.scans.lungs import Lungs
 
 Floats = NDArray[Any]
@@ -46,14 +47,12 @@ class Field:
             return np.empty((0, len(offsets)), np.float32)
         centres = ((centres - self.origin_mm) / self.spacing_mm).astype(np.float32)
         offsets = (offsets / self.spacing_mm).astype(np.float32)
-        z, y, x = (
-            np.clip(centres[:, axis, None] + offsets[:, axis], 0, size - 1)
-            for axis, size in enumerate((count, rows, columns))
-        )
+        z, y, x = (centres[:, axis, None] + offsets[:, axis] for axis in range(3))
+        z, y = z.clip(0, count - 1, out=z), y.clip(0, rows - 1, out=y)
         tall, plane = self.values.reshape(-1, columns), np.floor(z)
         y += plane * rows
-        upper = cv2.remap(tall, x, y, cv2.INTER_LINEAR)
-        lower = cv2.remap(tall, x, y + rows, cv2.INTER_LINEAR)
+        upper = cv2.remap(tall, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+        lower = cv2.remap(tall, x, y + rows, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
         return upper + (z - plane) * np.subtract(lower, upper, dtype=np.float32)
 
     def blurred(self, sigma_mm: float) -> Field:
@@ -62,6 +61,12 @@ class Field:
         stack = cv2.GaussianBlur(stack, (1, _width(along)), 0, None, along, cv2.BORDER_REPLICATE)
         size, values = (_width(across), _width(down)), stack.reshape(self.values.shape)
         return self.holding(in_plane(cv2.GaussianBlur, values, size, across, None, down))
+
+    def shrunk(self, pixel_mm: float) -> Field:
+        """The same box with pixels no finer than `pixel_mm`, each the mean of those it covers."""
+        shape, spacing = grid(self.values.shape, tuple(self.spacing_mm), (0, pixel_mm, pixel_mm))
+        origin = self.origin_mm + (spacing - self.spacing_mm) / 2
+        return Field(resize(self.values, *shape[1:]), origin, np.array(spacing))
 
     def thinned(self, max_spacing_mm: float) -> Field:
         """Every second value, along each axis that stays as fine as `max_spacing_mm`."""

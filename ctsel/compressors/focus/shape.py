@@ -31,6 +31,8 @@ class Shape(NamedTuple):
     """The density just past the rim, at the clearer end of each line through it."""
     root: Floats
     """The density within the rim on the attached side: whether it is solid down to its base."""
+    bulk: Floats
+    """Its radius in mm, as far as it is dense and stands free. No anatomy is thick and free."""
     thinness: Floats
     """1 over the shortest way out, in mm."""
     mottle: Floats
@@ -53,21 +55,23 @@ def measure(blobs: Blobs, sharp: Field, plain: float) -> tuple[Shape, Floats]:
     seen = np.clip(excess / blobs.contrast[:, None], 0, 1.1).reshape(-1, len(STEPS), len(RAYS))
     # What lies past a gap is not the blob's own.
     own = np.stack(list(accumulate(seen.swapaxes(0, 1), np.minimum)), axis=1)
-    surroundings = seen[:, FAR].mean(axis=1)
+    far, surroundings = own[:, FAR].mean(axis=1), seen[:, FAR].mean(axis=1)
 
     attachment = own[:, RIM:].mean(axis=1) @ RAYS
     cosine = attachment @ RAYS.T / (np.linalg.norm(attachment, axis=1, keepdims=True) + 1e-6)
     attached = cosine > ATTACHED_SIDE
     inside = np.clip((own - EDGE[0]) / (EDGE[1] - EDGE[0]), 0, 1)
     reach = blobs.radius_mm * (STEPS[0] - STEP_WIDTHS[0] / 2 + STEP_WIDTHS @ inside)
+    radius = np.sort(reach)[:, len(RAYS) // 2] / REACH_PER_RADIUS
     core = np.sort(sharp.around(blobs.centres_mm, CORE * blobs.radius_mm)) - plain
     halo = np.sort(sharp.around(blobs.centres_mm, HALO * blobs.semiaxes_mm)) - plain
 
     shape = Shape(
         roughness=_unevenness(own[:, RIM]),
-        leak=np.where(cosine < FREE_SIDE, own[:, FAR].mean(axis=1), 0).max(axis=1),
+        leak=np.where(cosine < FREE_SIDE, far, 0).max(axis=1),
         skirt=np.minimum(*np.split(own[:, SKIRT], 2, axis=1)).mean(axis=1),
         root=(own[:, INNER] * attached).sum(axis=1) / np.maximum(attached.sum(axis=1), 1),
+        bulk=radius * np.minimum(blobs.contrast, 1) * (1 - far.max(axis=1)),
         thinness=1 / reach.min(axis=1),
         mottle=np.minimum(core.std(axis=1) / np.maximum(core.mean(axis=1), MIN_CONTRAST), 2),
         density=_log(core.mean(axis=1)),
@@ -76,7 +80,7 @@ def measure(blobs: Blobs, sharp: Field, plain: float) -> tuple[Shape, Floats]:
         surround=np.sort(surroundings)[:, len(RAYS) // 2],
         share_in_lung=blobs.share_in_lung,
     )
-    return shape, np.sort(reach)[:, len(RAYS) // 2] / REACH_PER_RADIUS
+    return shape, radius
 
 
 def _unevenness(shell: Floats) -> Floats:
