@@ -11,6 +11,7 @@ from hypothesis import settings
 from ctsel.extension.registry import registry
 from tests.commands import ctsel, write_phantom
 
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # as the command line does
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("quick")
 

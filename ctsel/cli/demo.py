@@ -47,6 +47,9 @@ def demo(
             sought := compress.compress(session, nodules, Recipe.of("focus", 4), preview=True),
             False,
         )
+        _step("compress cohort --method css -m 16")
+        typical = compress.compress(session, cohort, Recipe.of("css", 16))
+        print(f"Output: {typical.row['details']['out']}")
         _step("train cohort --method css -m 16 --classifier frozen-attention")
         trained = train.train(
             session, cohort, Labelling(), Recipe.of("css", 16), Training("frozen-attention")

@@ -1,8 +1,9 @@
 """One scan while it is worked on: each thing about it is computed once, timed and cached."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import xxhash
@@ -114,13 +115,7 @@ class Workspace:
 
     def squares(self, indices: Sequence[int], size: int, *, bicubic: bool = False) -> Pixels:
         """These slices as a network sees them, read a few at a time."""
-        blocks = (indices[i : i + BLOCK_SLICES] for i in range(0, len(indices), BLOCK_SLICES))
-        return np.concatenate(
-            [
-                squares(self.scan.pixels(b), size, aspect=self.aspect, bicubic=bicubic)
-                for b in blocks
-            ]
-        )
+        return _in_blocks(self.scan.pixels, indices, size, aspect=self.aspect, bicubic=bicubic)
 
     def features(self, encoder: EncoderChoice, indices: Sequence[int]) -> Features:
         """Embeddings of these slices. The cache holds NaN for those never asked for."""
@@ -171,4 +166,11 @@ class Workspace:
             volume, (_, row_mm, column_mm) = self.lungs.volume, self.lungs.spacing_mm
         else:
             volume, (_, row_mm, column_mm) = read_coarse(self.scan)
-        return squares(volume[indices], size, aspect=row_mm / column_mm)
+        return _in_blocks(volume.__getitem__, indices, size, aspect=row_mm / column_mm)
+
+
+def _in_blocks(
+    read: Callable[[Any], Pixels], indices: Sequence[int], size: int, **how: Any
+) -> Pixels:
+    blocks = (indices[i : i + BLOCK_SLICES] for i in range(0, len(indices), BLOCK_SLICES))
+    return np.concatenate([squares(read(block), size, **how) for block in blocks])

@@ -33,6 +33,11 @@ class Run:
     def row(self) -> Row:
         return self.database.select("runs", id=self.id)[0]
 
+    @property
+    def name(self) -> str:
+        """Sets it apart from every other run, also of other databases."""
+        return _signature([self.database.path.resolve(), self.id, self.row["signature"]])
+
     def select(self, table: str, **where: Any) -> list[Row]:
         return self.database.select(table, run_id=self.id, **where)
 

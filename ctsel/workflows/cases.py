@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
-from ctsel.errors import CtselError
+from ctsel.errors import CtselError, UsageError
+from ctsel.pipeline.cache import Cache, key_of
 from ctsel.pipeline.inputs import Input, Preparation
 from ctsel.pipeline.workspace import Workspace
 from ctsel.scans.scan import Scan
@@ -14,7 +15,7 @@ from ctsel.screening.folds import Numbers, given_folds, groups_of, require_patie
 from ctsel.store.runs import Run
 from ctsel.workflows.jobs import Prepared, prepare_scan
 from ctsel.workflows.labelled import Labelled
-from ctsel.workflows.loop import Done, each_scan
+from ctsel.workflows.loop import each_scan
 from ctsel.workflows.session import Session
 
 HOLD_OUT_ONE_IN = 5
@@ -22,26 +23,34 @@ HOLD_OUT_ONE_IN = 5
 
 @dataclass(frozen=True)
 class Cases:
-    """One array entry for each scan."""
+    """The scans as one preparation leaves them. Each list and array has an entry for each scan."""
 
-    session: Session
+    preparation: Preparation
+    cache: Cache
+    device: str
     classes: list[str]
-    done: list[Done]
+    scans: list[Scan]
+    scan_ids: list[int]
+    prepared: list[Prepared]
     labels: Numbers
     groups: Numbers
     folds: Numbers
     """-1 for a scan that is never tested on."""
 
-    def prepared(self, cell: int | None) -> list[Prepared]:
-        return [case.value[cell] for case in self.done]
+    @property
+    def seed(self) -> int:
+        return self.preparation.recipe.seed
 
-    def load(self, preparation: Preparation, cell: int | None, index: int) -> Input:
-        scan, _, prepared = self.done[index]
-        if entry := self.session.cache.get("inputs", prepared[cell].key):
+    @cached_property
+    def identity(self) -> str:
+        arrays = [array.tolist() for array in (self.labels, self.groups, self.folds)]
+        return key_of([scan.key for scan in self.prepared], self.scan_ids, arrays)
+
+    def load(self, index: int) -> Input:
+        if entry := self.cache.get("inputs", self.prepared[index].key):
             return Input(**entry.arrays)
-        return preparation(Workspace(scan, self.session.cache, self.session.device))[
-            1
-        ]  # pruned meanwhile
+        # Pruned or damaged since it was prepared.
+        return self.preparation(Workspace(self.scans[index], self.cache, self.device))[1]
 
 
 def prepare(
@@ -51,7 +60,8 @@ def prepare(
     preparations: Mapping[int | None, Preparation],
     folds: int,
     seed: int,
-) -> Cases:
+) -> list[Cases]:
+    """The cases for each preparation, all on the same folds."""
     job = partial(prepare_scan, preparations)
     done = each_scan(
         session,
@@ -62,12 +72,22 @@ def prepare(
         labels=labelled.labels,
         redo=True,
     )
-    for failure in run.select("results", status="failed")[:1] if not done else ():
-        raise CtselError(f"No scan could be prepared. The first: {failure['reason']}")
-    any_cell = [next(iter(case.value.values())) for case in done]
-    identities = [[p.likeness for p in any_cell], [p.scan_key for p in any_cell]]
-    scans = [case.scan for case in done]
-    return Cases(session, labelled.classes, done, *deal(labelled, scans, folds, seed, identities))
+    scans, scan_ids = [case.scan for case in done], [case.scan_id for case in done]
+    by_cell = [[case.value[cell] for case in done] for cell in preparations]
+    identities = [[p.likeness for p in by_cell[0]], [p.scan_key for p in by_cell[0]]]
+    try:
+        dealt = deal(labelled, scans, folds, seed, identities)
+    except UsageError as error:
+        if failed := run.select("results", status="failed"):
+            raise CtselError(
+                f"{error} {len(failed)} scans failed, the first because {failed[0]['reason']}"
+            ) from error
+        raise
+    shared = session.cache, session.device, labelled.classes, scans, scan_ids
+    return [
+        Cases(preparation, *shared, prepared, *dealt)
+        for preparation, prepared in zip(preparations.values(), by_cell, strict=True)
+    ]
 
 
 def deal(

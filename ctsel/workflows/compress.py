@@ -30,9 +30,7 @@ def compress(
     with session.running(
         "compress", options | {"out": folder}, recipe.plugins, recipe.identity
     ) as run:
-        output = Output(
-            folder, format, preview, folder / f".partial-{_hash([session.db.resolve(), run.id])}"
-        )
+        output = Output(folder, format, preview, folder / f".partial-{run.name}")
         if format != "none" or preview:
             folder.mkdir(parents=True, exist_ok=True)
             run.note(out=str(folder))

@@ -14,7 +14,7 @@ from ctsel.screening.model_file import Card, read_card, require_free, write_mode
 from ctsel.screening.scoring import weights_bytes
 from ctsel.screening.thresholds import Sample
 from ctsel.store.runs import Run
-from ctsel.workflows.cases import HOLD_OUT_ONE_IN, deal, prepare
+from ctsel.workflows.cases import HOLD_OUT_ONE_IN, Cases, deal, prepare
 from ctsel.workflows.cohort import Cohort
 from ctsel.workflows.labelled import Labelling, for_training
 from ctsel.workflows.measuring import measure_run
@@ -49,36 +49,51 @@ def train(
     ) as run:
         folder = (out or unused(Path("models", f"run-{run.id}"))).absolute()
         folder.parent.mkdir(parents=True, exist_ok=True)
-        cases = prepare(session, run, labelled, {None: preparation}, training.folds, recipe.seed)
-        trainer = Trainer(run, cases, preparation, training)
-        with trainer.checkpoints():
-            if cases.folds.min() < 0:  # one split, whose network is the model
-                held_out = np.flatnonzero(cases.folds == 0)
-                fit, judge = trainer.fit_fold(0, "Training")
-                run.replace("predictions", rows := trainer.predictions(fit, judge, held_out, 0))
-            else:
-                held_out = np.flatnonzero(
-                    split(cases.labels, cases.groups, HOLD_OUT_ONE_IN, recipe.seed) == 0
-                )
-                fit, judge = trainer.fit_final(held_out, epochs=trainer.cross_validate())
-                rows = trainer.predictions(fit, judge, held_out, None)
-            measure_run(run)
-            network = fit.best_network()
-            card = card_of(preparation, training.plugin, len(network.mean), judge, _hashes(trainer))
-            write_model(folder, card | _history(trainer, held_out, rows), weights_bytes(network))
+        (cases,) = prepare(session, run, labelled, {None: preparation}, training.folds, recipe.seed)
+        trainer = Trainer(
+            cases, training, run.name, lambda fold, epochs: run.replace("epochs", epochs, fold=fold)
+        )
+        run.note(**trainer.details)
+        _train(run, trainer, folder)
         run.note(model=str(folder), model_sha256=read_card(folder)["sha256"])
+        trainer.forget_checkpoints()
     return run
 
 
-def _hashes(trainer: Trainer) -> dict[str, str]:
-    return {name: value for scan in trainer.prepared for name, value in scan.encoder_hashes.items()}
+def record_folds(run: Run, folds: list[Row]) -> None:
+    with run.database.writing():
+        run.replace("predictions", [row for fold in folds for row in fold["predictions"]])
+        for fold in folds:
+            run.replace("epochs", fold["epochs"], fold=fold["fold"])
+        run.update(device=folds[0]["device"])
 
 
-def _history(trainer: Trainer, held_out: Numbers, rows: list[Row]) -> Card:
+def _train(run: Run, trainer: Trainer, folder: Path) -> None:
+    cases = trainer.cases
+    if cases.folds.min() < 0:  # one split, whose network is the model
+        held_out = np.flatnonzero(cases.folds == 0)
+        fit, judge = trainer.fit_fold(0)
+        run.replace("predictions", rows := trainer.predictions(fit, judge, held_out, 0))
+    else:
+        record_folds(run, folds := trainer.cross_validate())
+        held_out = np.flatnonzero(
+            split(cases.labels, cases.groups, HOLD_OUT_ONE_IN, cases.seed) == 0
+        )
+        fit, judge = trainer.fit_final(held_out, max(fold["best_epoch"] for fold in folds))
+        rows = trainer.predictions(fit, judge, held_out, None)
+    run.update(device=fit.device.type)
+    measure_run(run)
+    network = fit.best_network()
+    hashes = {name: value for scan in cases.prepared for name, value in scan.encoder_hashes.items()}
+    card = card_of(cases.preparation, network.plugin, len(network.mean), judge, hashes)
+    write_model(folder, card | _history(cases, held_out, rows), weights_bytes(network))
+
+
+def _history(cases: Cases, held_out: Numbers, rows: list[Row]) -> Card:
     """Which scans made the model, and one held-out probability for each patient to set a band from."""
-    ill = (trainer.cases.labels[held_out] > 0).tolist()
-    chosen = one_each(trainer.cases.groups[held_out].tolist(), ill)
-    keys = [trainer.prepared[i].scan_key for i in held_out]
+    ill = (cases.labels[held_out] > 0).tolist()
+    chosen = one_each(cases.groups[held_out].tolist(), ill)
+    keys = [cases.prepared[i].scan_key for i in held_out]
     sample = Sample.of([rows[i]["probability"] for i in chosen], [ill[i] for i in chosen], keys)
-    scans = [[scan.scan_key, scan.likeness] for scan in trainer.prepared]
+    scans = [[scan.scan_key, scan.likeness] for scan in cases.prepared]
     return {"training_scans": scans, "held_out": asdict(sample)}

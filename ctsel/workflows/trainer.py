@@ -1,8 +1,7 @@
-"""Fitting networks to cases, with checkpoints, progress and the record of each epoch."""
+"""Fitting networks to cases, with checkpoints. It touches no database, so it can run on a cluster."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import asdict, replace
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from statistics import median_low
 
@@ -11,18 +10,17 @@ import torch
 
 from ctsel.networks.devices import resolve_device
 from ctsel.pipeline.cache import Entry, key_of
-from ctsel.pipeline.inputs import Preparation
 from ctsel.screening.calibration import Calibration, calibrate
 from ctsel.screening.fitting import Example, Fit
 from ctsel.screening.folds import Numbers, split
-from ctsel.screening.network import Network, Score
+from ctsel.screening.network import Network
 from ctsel.screening.prediction import Judge
 from ctsel.screening.schedule import Schedule
 from ctsel.screening.thresholds import Band
-from ctsel.store.runs import Run
 from ctsel.workflows.cases import Cases
 from ctsel.workflows.jobs import prediction_row
 from ctsel.workflows.progress import progress
+from ctsel.workflows.record import Row
 from ctsel.workflows.training import Training
 
 VALIDATE_ON_ONE_IN = 6
@@ -34,142 +32,115 @@ def check_network(training: Training, device: str, n_classes: int) -> None:
     Network(training.plugin, n_classes, training.plugin.size).load_pretrained()
 
 
+@dataclass(frozen=True)
 class Trainer:
-    def __init__(
-        self,
-        run: Run,
-        cases: Cases,
-        preparation: Preparation,
-        training: Training,
-        cell: int | None = None,
-    ) -> None:
-        self.run, self.cases, self.plugin = run, cases, training.plugin
-        self.cache, self.seed = cases.session.cache, preparation.recipe.seed
-        self.device, self.prepared = resolve_device(cases.session.device), cases.prepared(cell)
-        m = preparation.recipe.m or median_low(len(p.facts.places) for p in self.prepared)
-        self.schedule = Schedule.of(
-            self.plugin,
-            m,
-            epochs=training.epochs,
-            batch_size=training.batch_size,
-            paper=training.paper,
-        )
-        self._load = partial(cases.load, preparation, cell)
-        # A checkpoint is taken up only by this run, and only on the very same data.
-        arrays = [array.tolist() for array in (cases.labels, cases.groups, cases.folds)]
-        self.identity = key_of(
-            run.database.path.resolve(),
-            run.id,
-            run.row["signature"],
-            [p.key for p in self.prepared],
-            arrays,
-        )
-        self._keys: list[str] = []
-        run.update(device=self.device.type)
-        run.note(
-            classes=cases.classes,
-            schedule=asdict(self.schedule),
-            features=preparation.encoder and preparation.encoder.name,
+    cases: Cases
+    training: Training
+    owner: object
+    """Names the run: a checkpoint is taken up only by it, and only on the very same data."""
+    on_epoch: Callable[[int | None, list[Row]], None] | None = None
+    """Told the fold and its epochs so far."""
+
+    @property
+    def schedule(self) -> Schedule:
+        cases, asked = self.cases, self.training
+        m = cases.preparation.recipe.m or median_low(len(p.facts.places) for p in cases.prepared)
+        return Schedule.of(
+            asked.plugin, m, epochs=asked.epochs, batch_size=asked.batch_size, paper=asked.paper
         )
 
-    @contextmanager
-    def checkpoints(self) -> Iterator[None]:
-        """They are deleted once the block has succeeded."""
-        yield
-        for key in self._keys:
-            self.cache.forget("checkpoints", key)
+    @property
+    def details(self) -> Row:
+        encoder = self.cases.preparation.encoder
+        return {
+            "classes": self.cases.classes,
+            "schedule": asdict(self.schedule),
+            "features": encoder and encoder.name,
+        }
 
-    def cross_validate(self, title: str = "Training") -> int:
-        """Record out-of-fold predictions. Returns the most epochs that a fold found useful."""
-        numbers, rows, best_epochs = np.unique(self.cases.folds).tolist(), [], []
-        for fold in (number for number in numbers if number >= 0):
-            result = self.cache.remember(
-                "checkpoints", self._key("result", fold), partial(self._test_fold, fold, title)
-            )
-            self.cache.forget("checkpoints", self._key("fit", fold))
-            rows += result.facts["rows"]
-            best_epochs.append(result.facts["best_epoch"])
-        self.run.replace("predictions", rows)
-        return max(best_epochs)
+    def cross_validate(self) -> list[Row]:
+        """For each fold its `fold`, `predictions`, `epochs`, `best_epoch` and `device`."""
+        results, cache = [], self.cases.cache
+        for fold in sorted(set(self.cases.folds.tolist()) - {-1}):
+            test = partial(self._test_fold, fold)
+            results.append(cache.remember("checkpoints", self._key("result", fold), test).facts)
+            cache.forget("checkpoints", self._key("fit", fold))
+        return results
 
-    def fit_fold(self, fold: int, title: str) -> tuple[Fit, Judge]:
+    def fit_fold(self, fold: int) -> tuple[Fit, Judge]:
         """Stop early and calibrate on an inner split, which never holds a scan of the test fold."""
-        rest = np.flatnonzero(self.cases.folds != fold)
-        inner = (
-            split(self.cases.labels[rest], self.cases.groups[rest], VALIDATE_ON_ONE_IN, self.seed)
-            == 0
-        )
+        cases = self.cases
+        rest = np.flatnonzero(cases.folds != fold)
+        inner = split(cases.labels[rest], cases.groups[rest], VALIDATE_ON_ONE_IN, cases.seed) == 0
         if self.schedule.paper or inner.all():
             inner[:] = False
-        fit = self._fit(fold, rest[~inner], rest[inner], self.schedule, f"{title}, fold {fold}")
+        fit = self._fit(fold, rest[~inner], rest[inner], self.schedule)
         return fit, self._judge(fit, rest[~inner], rest[inner])
 
     def fit_final(self, held_out: Numbers, epochs: int) -> tuple[Fit, Judge]:
         """The held-out scans only calibrate, so that they can later bound its error rates."""
-        rest = np.setdiff1d(np.arange(len(self.prepared)), held_out)
-        fit = self._fit(
-            None, rest, rest[:0], replace(self.schedule, epochs=epochs), "Training the final model"
-        )
+        rest = np.setdiff1d(np.arange(len(self.cases.labels)), held_out)
+        fit = self._fit(None, rest, rest[:0], replace(self.schedule, epochs=epochs))
         return fit, self._judge(fit, rest, held_out)
 
-    def predictions(self, fit: Fit, judge: Judge, indices: Numbers, fold: int | None) -> list[dict]:
+    def predictions(self, fit: Fit, judge: Judge, indices: Numbers, fold: int | None) -> list[Row]:
+        cases = self.cases
         return [
             {
-                "scan_id": self.cases.done[i].scan_id,
+                "scan_id": cases.scan_ids[i],
                 "fold": fold,
-                "label": self.cases.classes[self.cases.labels[i]],
-                **prediction_row(judge(self.prepared[i].facts, *score)),
+                "label": cases.classes[cases.labels[i]],
+                **prediction_row(judge(cases.prepared[i].facts, *score)),
             }
-            for i, score in zip(indices.tolist(), self._scores(fit, indices), strict=True)
+            for i, score in zip(indices.tolist(), fit.score(self._examples(indices)), strict=True)
         ]
 
-    def _test_fold(self, fold: int, title: str) -> Entry:
-        fit, judge = self.fit_fold(fold, title)
+    def forget_checkpoints(self) -> None:
+        for fold in {*self.cases.folds.tolist(), None}:
+            for kind in ("fit", "result"):
+                self.cases.cache.forget("checkpoints", self._key(kind, fold))
+
+    def _test_fold(self, fold: int) -> Entry:
+        fit, judge = self.fit_fold(fold)
         rows = self.predictions(fit, judge, np.flatnonzero(self.cases.folds == fold), fold)
-        return Entry({"rows": rows, "best_epoch": fit.best_epoch})
+        progress_made = {"epochs": fit.history, "best_epoch": fit.best_epoch}
+        return Entry(
+            {"fold": fold, "predictions": rows, "device": fit.device.type, **progress_made}
+        )
 
     def _fit(
-        self, fold: int | None, train: Numbers, validation: Numbers, schedule: Schedule, title: str
+        self, fold: int | None, train: Numbers, validation: Numbers, schedule: Schedule
     ) -> Fit:
-        torch.manual_seed(self.seed)
-        network = Network(self.plugin, len(self.cases.classes), self._load(0).slices.shape[-1])
+        cases, key = self.cases, self._key("fit", fold)
+        torch.manual_seed(cases.seed)
+        network = Network(self.training.plugin, len(cases.classes), cases.load(0).slices.shape[-1])
         network.load_pretrained()
-        examples, key = self._examples, self._key("fit", fold)
-        fit = Fit(network, examples(train), examples(validation), schedule, self.device, self.seed)
-        if checkpoint := self.cache.read("checkpoints", key):
+        examples, device = self._examples, resolve_device(cases.device)
+        fit = Fit(network, examples(train), examples(validation), schedule, device, cases.seed)
+        if checkpoint := cases.cache.read("checkpoints", key):
             fit.restore(checkpoint)
+        title = "Training the final model" if fold is None else f"Training fold {fold}"
         with progress(title, schedule.epochs - len(fit.history)) as advance:
             while not fit.done:
-                fit.run_epoch(
-                    partial(
-                        advance,
-                        status=f"(epoch {len(fit.history) + 1} of at most {schedule.epochs})",
-                    )
-                )
-                self.cache.write("checkpoints", key, fit.checkpoint())
-                self.run.replace("epochs", fit.history, fold=fold)
+                status = f"(epoch {len(fit.history) + 1} of at most {schedule.epochs})"
+                fit.run_epoch(partial(advance, status=status))
+                cases.cache.write("checkpoints", key, fit.checkpoint())
+                if self.on_epoch:
+                    self.on_epoch(fold, fit.history)
         return fit
 
     def _judge(self, fit: Fit, train: Numbers, held_out: Numbers) -> Judge:
         calibration = Calibration()
         if len(held_out):
-            logits = [score.logits for score in self._scores(fit, held_out)]
+            logits = [score.logits for score in fit.score(self._examples(held_out))]
             calibration = calibrate(logits, self.cases.labels[held_out] > 0)
-        seen = [self.prepared[i].facts for i in train]
-        kinds, fewest = (
-            sorted({facts.kind for facts in seen}),
-            min(facts.n_slices for facts in seen),
-        )
+        seen = [self.cases.prepared[i].facts for i in train]
+        kinds, fewest = sorted({facts.kind for facts in seen}), min(f.n_slices for f in seen)
         return Judge(self.cases.classes, calibration, Band(), kinds, fewest)
 
-    def _scores(self, fit: Fit, indices: Numbers) -> list[Score]:
-        return fit.score(self._examples(indices))
-
     def _examples(self, indices: Numbers) -> list[Example]:
-        return [
-            Example(partial(self._load, i), int(self.cases.labels[i])) for i in indices.tolist()
-        ]
+        cases = self.cases
+        return [Example(partial(cases.load, i), int(cases.labels[i])) for i in indices.tolist()]
 
     def _key(self, *parts: object) -> str:
-        self._keys.append(key := key_of(self.identity, *parts))
-        return key
+        return key_of(self.owner, self.cases.identity, *parts)

@@ -79,7 +79,7 @@ def test_the_accuracy_grid_shares_folds_and_continues_where_it_stopped(
     trained, cross_validate = [], Trainer.cross_validate
 
     def stopping(self):
-        trained.append(self.run.id)
+        trained.append((self.cases.preparation.recipe.method, self.cases.preparation.recipe.m))
         if len(trained) == 3:
             raise KeyboardInterrupt
         return cross_validate(self)
@@ -87,7 +87,7 @@ def test_the_accuracy_grid_shares_folds_and_continues_where_it_stopped(
     monkeypatch.setattr(Trainer, "cross_validate", stopping)
     ctsel(*command, code=130)
     output = ctsel(*command).stdout
-    assert trained == [2, 3, 4, 4, 5]
+    assert trained == [("ess", 1), ("ess", 2), ("pi", 1), ("pi", 1), ("pi", 2)]
     assert all(f"Table {number}" in output for number in (1, 2, 3))
     assert sql("select count(*), count(distinct scan_id || ' ' || fold) from predictions") == [
         (4 * 48, 48)

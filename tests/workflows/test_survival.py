@@ -6,6 +6,7 @@ import resource
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import psutil
@@ -102,60 +103,73 @@ def test_eight_processes_share_a_new_database_and_cache(scans):
     assert sql("select (select count(*) from scans), count(*) from slices") == [(6, 8 * 6 * 2)]
 
 
-def test_a_cluster_gives_the_same_results_also_when_a_worker_is_killed(scans):
-    def dask(*arguments):
-        command = [Path(sys.executable).with_name("dask"), *arguments, "--scheduler-file", "s.json"]
-        return subprocess.Popen(
-            [*command, "--host", "127.0.0.1", "--no-dashboard"],
-            stderr=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-        )
-
+@pytest.fixture
+def cluster(scans):
+    """A real scheduler's address, and its two worker processes."""
     from distributed import Client
 
-    processes = [dask("scheduler", "--port", "0", "--dashboard-address", "127.0.0.1:0")]
-    processes += [
-        dask("worker", "--nthreads", "1", "--no-nanny", "--dashboard-address", "127.0.0.1:0")
-        for _ in range(2)
-    ]
+    def dask(*arguments):
+        local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+        command = [
+            Path(sys.executable).with_name("dask"),
+            *arguments,
+            "--scheduler-file",
+            "s.json",
+            *local,
+        ]
+        return subprocess.Popen(command, stderr=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
+
+    processes = [dask("scheduler", "--port", "0")]
+    processes += [dask("worker", "--nthreads", "1", "--no-nanny") for _ in range(2)]
     try:
         with Client(scheduler_file="s.json", timeout=60) as client:
             client.wait_for_workers(2, timeout=60)
             address = client.scheduler.address
-            for name in "012345":
-                Path(f"hang-{name}").touch()
-            run = start(*COMPRESS, "--scheduler", address, *UNWRITTEN, "--cache", "shared")
-            wait_for("select count(*) from runs", run)
-            while not Path("calls").exists() or len(Path("calls").read_text().split()) < 2:
-                assert run.poll() is None
-            processes[1].kill()
-            for name in "012345":
-                Path(f"hang-{name}").unlink()
-            on_cluster = json.loads(finished(run)[0])
-            Path("lesions.csv").write_text("scan,first_slice,last_slice\n0,3,6\n1,5,8\n")
-            grid = (
-                "benchmark",
-                "lesions",
-                "scans",
-                "--lesions",
-                "lesions.csv",
-                "--method",
-                "ess",
-                "-m",
-                2,
-                "-m",
-                4,
-            )
-            cells = ctsel_json(*grid, "--scheduler", address, "--cache", "shared")["cells"]
+        yield ("--scheduler", address, "--cache", "shared"), processes[1:]
     finally:
         for process in processes:
             process.kill()
             process.wait()
+
+
+def test_a_cluster_gives_the_same_results_also_when_a_worker_is_killed(cluster):
+    options, workers = cluster
+    for name in "012345":
+        Path(f"hang-{name}").touch()
+    run = start(*COMPRESS, *UNWRITTEN, *options)
+    while not Path("calls").exists() or len(Path("calls").read_text().split()) < 2:
+        assert run.poll() is None
+        time.sleep(0.02)
+    workers[0].kill()
+    for name in "012345":
+        Path(f"hang-{name}").unlink()
+    on_cluster = json.loads(finished(run)[0])
     assert len(Path("calls").read_text().split()) == 7
     assert on_cluster["scans"] == json.loads(finished(start(*COMPRESS, *UNWRITTEN))[0])["scans"]
-    assert [cell["metrics"] for cell in cells] == [
-        cell["metrics"] for cell in ctsel_json(*grid)["cells"]
-    ]
+
+
+def test_a_cluster_trains_the_grids_cells(cluster, cohort, monkeypatch):
+    grid = (
+        "benchmark",
+        "accuracy",
+        *sorted(cohort.glob("*/0[01]*.nii")),
+        "--method",
+        "ess",
+        "-m",
+        1,
+        "-m",
+        2,
+    )
+    grid += ("--classifier", "frozen-attention", "--epochs", 3, "--folds", 2)
+    ctsel(*grid)
+    monkeypatch.delattr("ctsel.screening.fitting.Fit.run_epoch")  # so the client cannot
+    ctsel(*grid, *cluster[0])
+    here, there = (
+        sql(f"select probability from predictions where run_id in ({ids})")
+        for ids in ("2, 3", "5, 6")
+    )
+    assert len(here) == 40
+    assert [p for (p,) in there] == pytest.approx([p for (p,) in here], abs=1e-3)
 
 
 def imported(*arguments):

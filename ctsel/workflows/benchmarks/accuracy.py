@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 
+from ctsel.errors import CtselError, ScanError
 from ctsel.pipeline.inputs import Preparation
 from ctsel.pipeline.recipe import Recipe
 from ctsel.screening.thresholds import Band
@@ -12,7 +13,9 @@ from ctsel.workflows.cases import deal, prepare
 from ctsel.workflows.cohort import Cohort
 from ctsel.workflows.labelled import Labelling, for_training
 from ctsel.workflows.progress import say
+from ctsel.workflows.record import Row
 from ctsel.workflows.session import Session
+from ctsel.workflows.train import record_folds
 from ctsel.workflows.trainer import Trainer, check_network
 from ctsel.workflows.training import Training
 from ctsel.workflows.triage import decide
@@ -28,7 +31,7 @@ def benchmark_accuracy(
     seed = recipes[0].seed
     labelled = for_training(session, cohort, labelling, seed)
     deal(labelled, labelled.found, training.folds, seed)
-    check_network(training, session.device, len(labelled.classes))
+    check_network(training, "cpu" if session.scheduler else session.device, len(labelled.classes))
     shared, plugins = (
         {**labelled.options, **asdict(training)},
         [*grid_plugins(recipes), training.plugin],
@@ -36,27 +39,35 @@ def benchmark_accuracy(
     with session.running(
         "benchmark accuracy", shared | grid_options(recipes), plugins, recipes[0].identity
     ) as run:
-        cells = {
-            run.child(shared | r.arguments()): Preparation.of(r, training.plugin, training.encoder)
-            for r in recipes
+        cells = [run.child(shared | recipe.arguments()) for recipe in recipes]
+        preparations: dict[int | None, Preparation] = {
+            cell.id: Preparation.of(recipe, training.plugin, training.encoder)
+            for cell, recipe in zip(cells, recipes, strict=True)
         }
-        cases = prepare(
-            session, run, labelled, {cell.id: p for cell, p in cells.items()}, training.folds, seed
+        prepared = prepare(session, run, labelled, preparations, training.folds, seed)
+        left = {
+            cell: Trainer(cases, training, cell.name)
+            for cell, cases in zip(cells, prepared, strict=True)
+            if cell.row["details"].get("data") != cases.identity
+        }
+        # On one computer a training takes every core, so the cells go one after another.
+        results = (session.workers.map if session.scheduler else map)(
+            Trainer.cross_validate, left.values()
         )
-        for number, (cell, preparation) in enumerate(cells.items(), 1):
-            trainer = Trainer(cell, cases, preparation, training, cell.id)
-            if (
-                cell.row["status"] == "finished"
-                and cell.row["details"].get("data") == trainer.identity
-            ):
-                continue
-            say(
-                f"Cell {number} of {len(cells)}: {preparation.recipe.method}, m={preparation.recipe.m or 'all'}"
-            )
-            with trainer.checkpoints():
-                trainer.cross_validate()
-                decide(cell, Band())
-                cell.note(data=trainer.identity)
-                cell.finish()
+        for number, (cell, trainer) in enumerate(left.items(), len(cells) - len(left) + 1):
+            say(f"Cell {number} of {len(cells)}: {cell.row['method']}, m={cell.row['m'] or 'all'}")
+            _record(cell, trainer, next(results))
         run.note(classes=labelled.classes)
     return run
+
+
+def _record(cell: Run, trainer: Trainer, folds: list[Row] | ScanError) -> None:
+    if isinstance(folds, ScanError):
+        raise CtselError(f"Training {cell.row['method']} failed: {folds}")
+    cell.note(**trainer.details)
+    record_folds(cell, folds)
+    decide(cell, Band())
+    with cell.database.writing():
+        cell.note(data=trainer.cases.identity)
+        cell.finish()
+    trainer.forget_checkpoints()
