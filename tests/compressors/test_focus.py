@@ -76,7 +76,7 @@ def test_two_slices_keep_each_kind_of_lesion(kind, diameter_mm):
 def test_a_ball_is_picked_at_its_centre_and_named_and_marked(kind, hu):
     scan, _ = healthy()
     pixels = np.where(ball((55, 115, 55), 16), hu, scan.pixels())
-    ((index, (reason, mark)),) = picks(from_array(pixels, scan.spacing_mm), 1, spread=0).items()
+    ((index, (reason, mark)),) = picks(from_array(pixels, scan.spacing_mm), 1).items()
     assert index == 55
     assert reason.startswith(f"{kind}, about ")
     assert int(reason.split()[-2]) == pytest.approx(16, abs=3)

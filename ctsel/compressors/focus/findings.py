@@ -17,20 +17,20 @@ GROUND_GLASS_BELOW = 0.6  # the density at a finding's centre: −400 HU
 
 # A blob's log-odds are its prior plus the evidence of each measure of its shape.
 # The columns are small, large and hazy blobs; docs/focus.md says how they were set.
-PRIOR = np.array([-18.1, -19.9, -11.6])
+PRIOR = np.array([-19.6, -22.0, -9.4])
 EVIDENCE = Shape(
-    roughness=np.array([-8.1, -9.2, -2.9]),
-    leak=np.array([-9.4, -6.8, -5.3]),
-    skirt=np.array([-25.5, -27.2, -7.2]),
-    root=np.array([10.9, 11.7, 4.6]),
-    bulk=np.array([0.6, 0.8, 1.8]),
-    thinness=np.array([-6.9, 2.0, -20.3]),
-    mottle=np.array([0.8, -4.0, -7.5]),
-    density=np.array([2.2, -0.5, -3.3]),
-    lift=np.array([1.1, 0.8, 1.8]),
-    clutter=np.array([0.6, 3.6, -3.1]),
-    surround=np.array([6.5, 4.5, 3.6]),
-    share_in_lung=np.array([5.6, 4.9, 2.0]),
+    roughness=np.array([-7.7, -8.8, -2.7]),
+    leak=np.array([-8.5, -5.6, -8.3]),
+    skirt=np.array([-22.7, -25.5, -5.1]),
+    root=np.array([11.5, 12.6, 3.9]),
+    bulk=np.array([0.5, 0.9, 2.1]),
+    thinness=np.array([-8.2, 0.5, -18.3]),
+    mottle=np.array([1.3, -6.0, -9.4]),
+    density=np.array([1.7, -2.0, -4.7]),
+    lift=np.array([0.3, 0.6, 1.8]),
+    clutter=np.array([0.4, 3.4, -2.3]),
+    surround=np.array([5.8, 3.7, 5.1]),
+    share_in_lung=np.array([6.6, 6.5, 2.1]),
 )
 
 

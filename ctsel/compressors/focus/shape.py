@@ -16,6 +16,7 @@ CORE = np.concatenate([0.35 * sphere(12), 0.65 * sphere(28)])
 HALO = 1.6 * sphere(40)
 EDGE = (0.3, 0.7)  # the densities between which a ray passes from outside to inside
 REACH_PER_RADIUS = 0.85  # blur rounds a lesion off
+MAX_RADIUS_PER_SCALE = 1.3  # rays into a wall never end
 # Cosines of a ray's angle to the side on which the blob is attached.
 FREE_SIDE, ATTACHED_SIDE = 0.3, 0.5
 
@@ -80,7 +81,7 @@ def measure(blobs: Blobs, sharp: Field, plain: float) -> tuple[Shape, Floats]:
         surround=np.sort(surroundings)[:, len(RAYS) // 2],
         share_in_lung=blobs.share_in_lung,
     )
-    return shape, radius
+    return shape, np.minimum(radius, MAX_RADIUS_PER_SCALE * blobs.radius_mm)
 
 
 def _unevenness(shell: Floats) -> Floats:
