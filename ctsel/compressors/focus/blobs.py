@@ -9,8 +9,9 @@ import numpy as np
 
 from ctsel.compressors.focus.scales import Field, Floats
 
-SIGMAS_MM = 1.6 ** np.arange(8)  # the first is the blur that the coarse volume already has
-RADIUS_PER_SIGMA = 2.2  # of the ball that a scale answers most: 4 to 74 mm across
+# A coarser scale would add only the heart: a larger mass shows at these too.
+SIGMAS_MM = 1.6 ** np.arange(7)  # the first is the blur that the coarse volume already has
+RADIUS_PER_SIGMA = 2.2  # of the ball that a scale answers most: 4 to 46 mm across
 MIN_SIGMA_PIXELS = 0.42  # at a finer scale every speck is a ball
 MAX_SPACING_PER_SIGMA = 1.6
 MAX_PEAKS = 1500  # at each scale
