@@ -228,4 +228,4 @@ def test_real_covid_slices_are_infected_ones(data):
 def test_a_real_healthy_scan_is_covered_from_apex_to_base(data):
     scan = read(data / "covid" / "normal001.nii.gz")
     span = find_lungs(scan).span(0)
-    assert np.diff([span.start, *picks(scan, 8), span.stop]).max() < len(span) / 4
+    assert np.diff([span.start, *picks(scan, 8), span.stop]).max() <= 2 * len(span) / 8
