@@ -9,7 +9,7 @@ def ctsel_register_classifiers(register: Register) -> None:
         "resnet34-transformer",
         "ctsel.classifiers.resnet_transformer:ResNetTransformer",
         epochs=30,
-        learning_rate=2e-4,
+        learning_rate=5e-5,
     )
     register(
         "frozen-attention",

@@ -26,7 +26,8 @@ class ResNetTransformer(nn.Module):
             nn.TransformerEncoderLayer(WIDTH, HEADS, 4 * WIDTH, batch_first=True, norm_first=True)
             for _ in range(LAYERS)
         )
-        self.head = nn.Sequential(nn.LayerNorm(WIDTH), nn.Linear(WIDTH, n_classes))
+        self.head = nn.Sequential(nn.LayerNorm(WIDTH), linear := nn.Linear(WIDTH, n_classes))
+        nn.init.normal_(linear.weight, std=0.005)  # so that the first steps do not swing the logits
 
     def load_pretrained(self) -> None:
         self.resnet.load_colour_weights(read_state(hub_file(REPOSITORY)))

@@ -82,8 +82,7 @@ class Workspace:
         def measure() -> Entry:
             lungs = self.lungs
             span, holding = ([r.start, r.stop] for r in (lungs.span(), lungs.span(0)))
-            masked = getattr(lungs, "masked", False)
-            return Entry(asdict(Anatomy(lungs.found, masked, span, holding)))
+            return Entry(asdict(Anatomy(lungs.found, lungs.masked, span, holding)))
 
         return Anatomy(**self.cache.remember("lungs", self.key(), measure).facts)
 

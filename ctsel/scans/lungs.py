@@ -46,6 +46,8 @@ class Lungs:
     """The aerated lung: without the trachea, large vessels and solid lesions."""
     spacing_mm: Spacing
     found: bool
+    masked: bool = False
+    """Whether all but the lungs was blacked out already."""
 
     def span(self, margin_mm: float = 10.0) -> range:
         """The slices that hold lung, and a margin; every slice if there is none."""
@@ -87,7 +89,7 @@ def find_lungs(scan: Scan) -> Lungs:
     mask = near.view(bool)[np.arange(len(volume)) // stride] & (volume < tissue_hu + AERATED_HU)
     if masked:
         mask &= volume > blank_hu
-    return Lungs(volume, mask, spacing, found=bool(mask.any()))
+    return Lungs(volume, mask, spacing, found=bool(mask.any()), masked=masked and bool(mask.any()))
 
 
 def _grown(mask: Mask) -> Mask:

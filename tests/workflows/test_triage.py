@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import ctsel as api
+from ctsel.scans.lungs import find_lungs
 from ctsel.scans.nifti_writer import write_nifti
 from tests.commands import ctsel, ctsel_json, refusal, sql, write_phantom
 from tests.writers import write_dicom, write_stack
@@ -76,6 +77,7 @@ def test_a_scan_that_cannot_be_trusted_goes_to_review_with_the_reason(model, wor
     write_nifti(Path("new/abdomen.nii"), pixels[[-1] * 50], healthy.affine)
     write_nifti(Path("new/sparse.nii"), pixels[::6], healthy.affine @ np.diag([1, 1, 6, 1]))
     write_stack(workdir / "new/stack", pixels)
+    write_stack(workdir / "new/masked", np.where(find_lungs(healthy).mask, pixels, -2000).astype(np.int16))
     write_dicom(workdir / "new/gap", pixels, spacing_mm=healthy.spacing_mm)
     for index in range(20, 25):
         Path(f"new/gap/{index:04}.dcm").unlink()
@@ -84,7 +86,7 @@ def test_a_scan_that_cannot_be_trusted_goes_to_review_with_the_reason(model, wor
     assert lines.pop("healthy")["decision"] == "negative"
     reasons = {
         "abdomen": "no lungs",
-        "stack": "8-bit",
+        "stack": "is 8-bit", "masked": "is lung-masked 8-bit",
         "gap": "missing",
         "cut": "",
         "sparse": "slices",
