@@ -37,7 +37,7 @@ def test_features_match_the_cpus(weights):
     on_cpu, on_gpu = (
         embed(EncoderChoice.of("resnet18", weights), d, squares) for d in ("cpu", "cuda")
     )
-    assert np.linalg.norm(on_cpu - on_gpu) < 0.02 * np.linalg.norm(on_cpu)
+    assert np.linalg.norm(on_cpu - on_gpu) < 1e-4 * np.linalg.norm(on_cpu)
 
 
 def test_compress_takes_the_gpu_by_itself(weights, cohort):
@@ -60,7 +60,7 @@ def test_scans_that_share_a_batch_get_their_own_scores():
     with ThreadPoolExecutor(12) as threads:
         together = [result.logits for result in threads.map(Scorer(network), inputs)]
     assert max(sizes) > 1
-    assert np.allclose(alone, together, atol=2e-3)
+    assert np.allclose(alone, together, atol=1e-4)
 
 
 @pytest.mark.parametrize("classifier", ["resnet34-transformer", "frozen-attention"])
@@ -89,7 +89,7 @@ def test_a_model_trained_on_the_gpu_learns_and_agrees_with_the_cpu(
     for scan in (scan for scan in result["scans"] if "probability" in scan):
         on_cpu, on_gpu = (model.predict(api.read(scan["path"])).probability for model in models)
         assert on_gpu == pytest.approx(scan["probability"], abs=1e-4)
-        assert on_gpu == pytest.approx(on_cpu, abs=0.01)
+        assert on_gpu == pytest.approx(on_cpu, abs=1e-3)
 
 
 def test_running_out_of_memory_is_one_message(workdir, cohort, untrained):

@@ -38,7 +38,9 @@ class ResNetTransformer(nn.Module):
         # Padding stays out of the ResNet, where it would skew the batch statistics.
         images = slices[real]
         chunks = [images] if self.training else images.split(CHUNK_SLICES[images.device.type])
-        features[real] = torch.cat([self.resnet(chunk).mean(dim=(2, 3)) for chunk in chunks])
+        features[real] = torch.cat(
+            [self.resnet(chunk).mean(dim=(2, 3)) for chunk in chunks]
+        ).float()
         waves = torch.cos(z[..., None] * torch.pi * torch.arange(Z_FREQUENCIES, device=z.device))
         tokens = self.project(features) + self.place(waves)
         for layer in self.layers:

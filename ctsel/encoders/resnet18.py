@@ -1,4 +1,4 @@
-"""ImageNet ResNet-18, cut after layer 3."""
+"""ImageNet ResNet-18."""
 
 from pathlib import Path
 
@@ -20,16 +20,18 @@ class MeanAndMax(nn.Module):
 
 
 def light(variant: str, weights: Path | None) -> Encoder:
-    """ImageNet ResNet-18 to layer 3 at 96 px, mean-pooled."""
-    return Encoder(nn.Sequential(_trunk(weights), nn.AdaptiveAvgPool2d(1), nn.Flatten()), size=96)
+    """ImageNet ResNet-18 to layer 2 at 64 px, mean-pooled."""
+    return Encoder(
+        nn.Sequential(_trunk(2, weights), nn.AdaptiveAvgPool2d(1), nn.Flatten()), size=64
+    )
 
 
 def detailed(variant: str, weights: Path | None) -> Encoder:
     """ImageNet ResNet-18 to layer 3 at 224 px, mean- and max-pooled."""
-    return Encoder(nn.Sequential(_trunk(weights), MeanAndMax()), size=224)
+    return Encoder(nn.Sequential(_trunk(3, weights), MeanAndMax()), size=224)
 
 
-def _trunk(weights: Path | None) -> ResNet:
-    trunk = ResNet([2, 2, 2])
+def _trunk(layers: int, weights: Path | None) -> ResNet:
+    trunk = ResNet([2] * layers)
     trunk.load_colour_weights(read_state(weights or hub_file(REPOSITORY)))
     return trunk

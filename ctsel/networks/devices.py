@@ -1,8 +1,8 @@
 """Where networks run, and in what precision."""
 
-import os
+import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import TypeVar
 
 import torch
@@ -11,6 +11,8 @@ from torch import Tensor, nn
 from ctsel.errors import CtselError, UsageError
 
 Module = TypeVar("Module", bound=nn.Module)
+
+_GPU_TURN = threading.Lock()
 
 
 def resolve_device(name: str) -> torch.device:
@@ -26,10 +28,8 @@ def resolve_device(name: str) -> torch.device:
     return torch.device(name)
 
 
-def fast_dtype(device: torch.device) -> torch.dtype:
+def training_dtype(device: torch.device) -> torch.dtype:
     """A 16-bit type where the hardware has one. Emulated, it is several times slower than fp32."""
-    if os.environ.get("CTSEL_FP32"):
-        return torch.float32
     if device.type == "cuda":
         return torch.float16
     if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported():
@@ -38,12 +38,22 @@ def fast_dtype(device: torch.device) -> torch.dtype:
 
 
 def for_inference(module: Module, device: torch.device) -> Module:
-    """Make a module fast and unfit for training. Parts that know how have a `freeze(device)`."""
+    """Make a module fast and unfit for training. Parts that know how have a `freeze()`."""
     module.eval().requires_grad_(False).to(device)
     for part in list(module.modules()):
         if callable(freeze := getattr(part, "freeze", None)):
-            freeze(device)
+            freeze()
     return module
+
+
+@contextmanager
+def inferring(device: torch.device) -> Iterator[None]:
+    """In full fp32: with fewer bits, probabilities move by more than 0.01 and css picks anew."""
+    with torch.inference_mode(), explaining_memory("Lower -m or --workers"), ExitStack() as stack:
+        if device.type != "cpu":
+            stack.enter_context(_GPU_TURN)  # the flags are the whole process's
+            stack.enter_context(torch.backends.cudnn.flags(enabled=True, allow_tf32=False))
+        yield
 
 
 def upload(tensor: Tensor, device: torch.device) -> Tensor:

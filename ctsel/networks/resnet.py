@@ -10,7 +10,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from ctsel.networks.devices import fast_dtype
 from ctsel.networks.weights import State
 
 GREY_MEAN, GREY_STD = 0.449, 0.226  # ImageNet's, averaged over the colours
@@ -50,12 +49,12 @@ class ResNet(nn.Module):
             self.width = outputs
 
     def forward(self, x: Tensor) -> Tensor:
-        x = ((x - GREY_MEAN) / GREY_STD).to(self.conv1.weight.dtype)
+        x = (x - GREY_MEAN) / GREY_STD
         x = self.bn1(self.conv1(x.to(memory_format=torch.channels_last)))
         x = nn.functional.max_pool2d(x, 3, 2, 1).relu_()  # the same as ReLU first, on a quarter
         for layer in self.layers:
             x = getattr(self, layer)(x)
-        return x.float()
+        return x
 
     def load_colour_weights(self, state: State) -> None:
         """Take a three-channel checkpoint. Summed kernels treat grey as three equal channels."""
@@ -65,12 +64,12 @@ class ResNet(nn.Module):
         own = self.state_dict()
         self.load_state_dict({key: tensor for key, tensor in grey.items() if key in own})
 
-    def freeze(self, device: torch.device) -> None:
-        """Fold each batch norm into the convolution before it, and take the fast number type."""
+    def freeze(self) -> None:
+        """Fold each batch norm into the convolution before it."""
         for parent in list(self.modules()):
             children = list(parent.named_children())
             for (conv_name, conv), (norm_name, norm) in pairwise(children):
                 if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
                     setattr(parent, conv_name, fuse_conv_bn_eval(conv, norm))
                     setattr(parent, norm_name, nn.Identity())
-        self.to(fast_dtype(device)).to(memory_format=torch.channels_last)
+        self.to(memory_format=torch.channels_last)

@@ -9,13 +9,19 @@ from numpy.typing import NDArray
 
 from ctsel.errors import PluginError
 from ctsel.extension.encoder import Encoder
-from ctsel.networks.devices import explaining_memory, for_inference, resolve_device, upload
+from ctsel.networks.devices import (
+    explaining_memory,
+    for_inference,
+    inferring,
+    resolve_device,
+    upload,
+)
 from ctsel.networks.weights import loading, state_hash
 from ctsel.pipeline import host
 from ctsel.pipeline.recipe import EncoderChoice
 from ctsel.scans.scan import Pixels
 
-BATCH_PIXELS = {"cpu": 16 * 96**2, "cuda": 64 * 224**2, "mps": 32 * 224**2}
+BATCH_PIXELS = {"cpu": 32 * 64**2, "cuda": 64 * 224**2, "mps": 32 * 224**2}
 
 
 @dataclass(frozen=True)
@@ -36,7 +42,6 @@ def describe(choice: EncoderChoice, device: str) -> tuple[int, bool, str, str]:
     return loaded.encoder.size, loaded.encoder.bicubic, loaded.weights_hash, loaded.device.type
 
 
-@torch.inference_mode()
 def embed(choice: EncoderChoice, device: str, squares: Pixels) -> NDArray[np.float32]:
     """Features, (n, d), of 8-bit squares, (n, size, size)."""
     with host.loading:
@@ -44,7 +49,7 @@ def embed(choice: EncoderChoice, device: str, squares: Pixels) -> NDArray[np.flo
     encoder, where = loaded.encoder, loaded.device
     mean, std = (torch.tensor(v, device=where).view(-1, 1, 1) for v in (encoder.mean, encoder.std))
     batch = max(2, BATCH_PIXELS[where.type] // encoder.size**2)
-    with explaining_memory("Lower --workers"):
+    with inferring(where):
         slices = upload(torch.from_numpy(squares), where)[:, None]
         parts = [encoder.module((part / 255 - mean) / std) for part in slices.split(batch)]
         features = torch.cat(parts).float().cpu().numpy()
@@ -54,7 +59,6 @@ def embed(choice: EncoderChoice, device: str, squares: Pixels) -> NDArray[np.flo
 
 
 @lru_cache(maxsize=2)  # a compressor's and a classifier's
-@torch.inference_mode(False)
 def _load(choice: EncoderChoice, device: str) -> Loaded:
     where, build = resolve_device(device), choice.plugin.function
     with loading(f"the encoder {choice.name}"):

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from ctsel.errors import CtselError
-from ctsel.networks.devices import explaining_memory, fast_dtype, for_inference, upload
+from ctsel.networks.devices import explaining_memory, for_inference, training_dtype, upload
 from ctsel.pipeline.inputs import Input
 from ctsel.pipeline.lookahead import ahead
 from ctsel.screening.augmentation import augmented
@@ -42,7 +42,7 @@ class Fit:
         seed: int,
     ) -> None:
         self.train, self.validation, self.schedule = train, validation, schedule
-        self.device, self.seed, self.dtype = device, seed, fast_dtype(device)
+        self.device, self.seed, self.dtype = device, seed, training_dtype(device)
         self.network, n_classes = network, network.n_classes
         if network.plugin.input == "features":
             self.dtype = torch.float32  # too small to gain from fewer bits

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from ctsel.errors import CtselError, PluginError
 from ctsel.extension.plugin import ClassifierPlugin
-from ctsel.networks.devices import explaining_memory, upload
+from ctsel.networks.devices import inferring, upload
 from ctsel.networks.weights import loading
 from ctsel.pipeline.inputs import Input
 
@@ -81,9 +81,8 @@ class Network(nn.Module):
             raise PluginError(f"{self.plugin} failed: {error!r}.") from error
         return logits.float(), weights
 
-    @torch.inference_mode()
     def score(self, inputs: Sequence[Input]) -> list[Score]:
-        with explaining_memory("Lower -m or --workers"):
+        with inferring(self.mean.device):
             logits, weights = self(self.scaled(Batch.of(inputs, self.mean.device)))
         if not logits.isfinite().all():
             raise CtselError(f"{self.plugin} gave logits that are not finite. Train it again.")

@@ -44,8 +44,7 @@ def test_medclip_keys_reproduce_the_transformers_swin(tmp_path):
 
 
 @torch.no_grad()
-def test_the_grey_resnet_equals_timms_on_three_equal_channels(monkeypatch):
-    monkeypatch.setenv("CTSEL_FP32", "1")
+def test_the_grey_resnet_equals_timms_on_three_equal_channels():
     reference = timm.create_model("resnet18.a1_in1k", pretrained=True).eval()
     ours = ResNet([2, 2, 2, 2])
     ours.load_colour_weights(reference.state_dict())
