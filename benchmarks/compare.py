@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import chdir, closing
 from functools import cache, partial
+from importlib.util import find_spec
 from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -139,6 +140,8 @@ class Bench:
             "ctsel API": self._each(lambda path: ctsel.read(path).pixels(), folder),
             "SimpleITK": self._each(peers.read_sitk, folder),
         }
+        if encoding == "jpeg" and not find_spec("gdcm"):  # MONAI needs python-gdcm for it
+            return timers
         return timers | {other.__name__.removeprefix("read_"): self._each(other, folder)}
 
     def classifying(self) -> dict[str, Timer]:

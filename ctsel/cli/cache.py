@@ -7,11 +7,12 @@ from ctsel.cli import options
 from ctsel.cli.output import print_json, print_tables
 from ctsel.errors import UsageError
 from ctsel.reports.tables import Table
+from ctsel.workflows.session import Session
 
 
 def info(cache: options.CacheFolder = None, as_json: options.Json = False) -> None:
     """Show where the cache is and what it holds."""
-    store = options.session(cache=cache).cache
+    store = Session(cache_folder=cache).cache
     entries, sizes = Counter[str](), Counter[str]()
     for kind, _, status in store.files():
         entries[kind] += 1
@@ -37,7 +38,7 @@ def prune(
     if older_than is None and max_gb is None and not everything:
         raise UsageError("Say what to delete: --older-than DAYS, --max-gb SIZE or --all.")
     max_bytes = -1 if everything else max_gb and max_gb * 1e9
-    deleted = options.session(cache=cache).cache.prune(
+    deleted = Session(cache_folder=cache).cache.prune(
         older_than_days=older_than, max_bytes=max_bytes
     )
     print(f"Deleted {deleted} entries.")

@@ -82,11 +82,14 @@ def session(
 ) -> "Session":
     from ctsel.workflows.session import Session
 
-    return Session(db, cache, device, workers, scheduler)
+    made = Session(db, cache, device, workers, scheduler)
+    if workers != 0 and not scheduler:
+        _ = made.workers  # the first one starts up while the command is being imported
+    return made
 
 
 def history(db: Db = Path("ctsel.db")) -> "Session":
-    return session(db)
+    return session(db, workers=0)
 
 
 def workers_only(workers: WorkerCount = None) -> "Session":

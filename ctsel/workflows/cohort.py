@@ -67,11 +67,10 @@ class Cohort:
         """Every CT series there, whatever `series` says."""
         if not self.paths:
             raise UsageError("Give the path of a scan, or of a folder of scans.")
-        workers = session.workers
         from ctsel.scans.discovery import find_scans
 
         start = perf_counter()
-        found = find_scans(*map(Path, self.paths), options=self.read, map=workers.map)
+        found = find_scans(*map(Path, self.paths), options=self.read, map=session.workers.map)
         session.headers_s = perf_counter() - start
         return found
 

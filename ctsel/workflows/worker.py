@@ -1,10 +1,12 @@
 """A worker process: it answers pickled jobs on its standard streams until they close."""
 
+import gc
 import os
 import pickle
 import sys
 import traceback
 from contextlib import suppress
+from importlib import import_module
 from typing import IO, Any
 
 from ctsel.cores import share
@@ -28,6 +30,9 @@ def serve() -> None:
         return value
 
     host.forward = ask_parent
+    gc.set_threshold(100_000)
+    import_module("ctsel.workflows.record")  # while the parent is busy with its own imports
+    import_module("ctsel.scans.survey")
     with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):  # the parent is gone
         while True:
             threads, function, job = pickle.load(inbox)

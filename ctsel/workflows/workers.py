@@ -85,6 +85,7 @@ class LocalWorkers:
         self._idle: LifoQueue[Worker] = LifoQueue()  # so that few jobs start few processes
         for worker in self._workers:
             self._idle.put(worker)
+        self._workers[-1].start()
 
     def map(self, function: Callable[[Any], Any], jobs: Iterable[Any]) -> Iterator[Any]:
         jobs = list(jobs)
