@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint gpu
 
 demo: $(VENV)/installed
 	$(BIN)/ctsel demo
@@ -16,6 +16,10 @@ lint: $(VENV)/installed-dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+gpu: $(VENV)/installed-dev
+	$(BIN)/pytest -q tests/test_cuda.py
+	$(BIN)/python benchmarks/compare.py --device cuda --scans 48 --only probability --only training
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

@@ -48,6 +48,7 @@ Timer = Callable[[], float]
 """Runs one pass and gives its seconds for each scan."""
 
 CLASSIFIER = registry().classifiers["resnet34-transformer"]
+TRAINING_COHORT_FACTOR = {"cpu": 2, "cuda": 25}  # 25 × 48 is about a fold of the paper's Task 1
 FRESH = (f"fresh{number}" for number in itertools.count())
 
 
@@ -155,7 +156,8 @@ class Bench:
 
     def training(self) -> dict[str, Timer]:
         """Ours streams from the cache, augments and saves its checkpoint; the peer does none of that."""
-        device, store, count = self.session.device, Cache(Path(next(FRESH))), 2 * self.count
+        device, store = self.session.device, Cache(Path(next(FRESH)))
+        count = self.count * TRAINING_COHORT_FACTOR[device]
         store.put("inputs", "scan", Entry(arrays=vars(self._input())))
         examples = [
             Example(lambda: Input(**store.get("inputs", "scan").arrays), n % 2)

@@ -31,7 +31,8 @@ def resolve_device(name: str) -> torch.device:
 def training_dtype(device: torch.device) -> torch.dtype:
     """A 16-bit type where the hardware has one. Emulated, it is several times slower than fp32."""
     if device.type == "cuda":
-        return torch.float16
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+        return torch.bfloat16 if native else torch.float16
     if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported():
         return torch.bfloat16
     return torch.float32

@@ -22,6 +22,11 @@ from ctsel.screening.schedule import Schedule
 WEIGHT_DECAY = 0.01
 MAX_GRADIENT_NORM = 1.0
 LOADER_THREADS = 3
+MIN_WORK_PER_SAVING = 5
+
+
+def _ignore(share: float) -> None:
+    pass
 
 
 @dataclass(frozen=True)
@@ -75,7 +80,19 @@ class Fit:
         epochs = len(self.history)
         return epochs >= self.schedule.epochs or epochs - self.best_epoch >= self.schedule.patience
 
-    def run_epoch(self, on_step: Callable[[float], None] = lambda share: None) -> None:
+    def finish(
+        self, save: Callable[[memoryview], None], on_step: Callable[[float], None] = _ignore
+    ) -> None:
+        """Train to the end. A checkpoint follows each epoch, unless it would take nearly as long."""
+        saved_at, saving_s = perf_counter(), 0.0
+        while not self.done:
+            self.run_epoch(on_step)
+            if (now := perf_counter()) - saved_at >= MIN_WORK_PER_SAVING * saving_s:
+                save(self.checkpoint())
+                saved_at = perf_counter()
+                saving_s = saved_at - now
+
+    def run_epoch(self, on_step: Callable[[float], None] = _ignore) -> None:
         """`on_step` is told what share of an epoch each step was."""
         start = perf_counter()
         with explaining_memory("Lower --batch-size or -m"):

@@ -32,13 +32,17 @@ def check_network(training: Training, device: str, n_classes: int) -> None:
     Network(training.plugin, n_classes, training.plugin.size).load_pretrained()
 
 
+def _unrecorded(fold: int | None, epochs: list[Row]) -> None:
+    pass
+
+
 @dataclass(frozen=True)
 class Trainer:
     cases: Cases
     training: Training
     owner: object
     """Names the run: a checkpoint is taken up only by it, and only on the very same data."""
-    on_epoch: Callable[[int | None, list[Row]], None] | None = None
+    on_epochs: Callable[[int | None, list[Row]], None] = _unrecorded
     """Told the fold and its epochs so far."""
 
     @property
@@ -120,13 +124,14 @@ class Trainer:
         if checkpoint := cases.cache.read("checkpoints", key):
             fit.restore(checkpoint)
         title = "Training the final model" if fold is None else f"Training fold {fold}"
+
+        def save(checkpoint: memoryview) -> None:
+            cases.cache.write("checkpoints", key, checkpoint)
+            self.on_epochs(fold, fit.history)
+
         with progress(title, schedule.epochs - len(fit.history)) as advance:
-            while not fit.done:
-                status = f"(epoch {len(fit.history) + 1} of at most {schedule.epochs})"
-                fit.run_epoch(partial(advance, status=status))
-                cases.cache.write("checkpoints", key, fit.checkpoint())
-                if self.on_epoch:
-                    self.on_epoch(fold, fit.history)
+            fit.finish(save, lambda share: advance(share, f"(epoch {len(fit.history) + 1})"))
+        self.on_epochs(fold, fit.history)
         return fit
 
     def _judge(self, fit: Fit, train: Numbers, held_out: Numbers) -> Judge:
