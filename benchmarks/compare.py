@@ -155,7 +155,7 @@ class Bench:
         }
 
     def training(self) -> dict[str, Timer]:
-        """Ours streams from the cache, augments and saves its checkpoint; the peer does none of that."""
+        """Ours streams from the cache, augments and saves a checkpoint; the peer does not."""
         device, store = self.session.device, Cache(Path(next(FRESH)))
         count = self.count * TRAINING_COHORT_FACTOR[device]
         store.put("inputs", "scan", Entry(arrays=vars(self._input())))
@@ -240,7 +240,8 @@ def main() -> None:
         closing(Session(device=options.device)) as session,
     ):
         print(
-            f"{cores()} cores, {options.device}; ms a scan, the median of {options.repeats} alternating passes"
+            f"{cores()} cores, {options.device}; ms a scan, "
+            f"the median of {options.repeats} alternating passes"
         )
         for path, timers_of in Bench(sources, options.scans, session).rows():
             if any(text in path for text in options.only or [""]):
@@ -257,7 +258,8 @@ def main() -> None:
                 for ours, peer in itertools.product(ms, ms):
                     if ours.startswith("ctsel") and not peer.startswith("ctsel"):
                         print(
-                            f"    {ours} against {peer}: {ms[peer] / ms[ours]:.1f}×, {ms[ours] / ms[peer]:.1%}",
+                            f"    {ours} against {peer}: {ms[peer] / ms[ours]:.1f}×, "
+                            f"{ms[ours] / ms[peer]:.1%}",
                             flush=True,
                         )
 

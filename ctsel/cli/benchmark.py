@@ -67,7 +67,7 @@ def speed(
     session: Session = group(options.session),
     as_json: options.Json = False,
 ) -> None:
-    """The paper's Table 4, and the time from files to answer. By default every method, at m = 4 and 16."""
+    """The paper's Table 4, and files to answer. By default every method, at m = 4 and 16."""
     from ctsel.workflows.benchmarks.grid import grid
     from ctsel.workflows.benchmarks.speed import benchmark_speed, model_to_time
 

@@ -18,7 +18,7 @@ class Group:
 
 
 def group(build: Callable[..., Any]) -> Any:
-    """As a parameter's default: the parameters of `build` become options, and its result the value."""
+    """As a default: the parameters of `build` become options, and its result the value."""
     return Group(build)
 
 

@@ -59,7 +59,8 @@ def print_summary(summary: Summary, as_json: bool) -> None:
         return print_json(summary)
     print(
         printable(
-            f"Run {summary['run']} ({summary['command']}, {summary['status']}): {settings(summary)}\n"
+            f"Run {summary['run']} ({summary['command']}, {summary['status']}): "
+            f"{settings(summary)}\n"
         )
     )
     print_tables([*_scan_tables(summary), *screening_tables(summary), *benchmark_tables(summary)])

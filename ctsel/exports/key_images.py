@@ -1,4 +1,4 @@
-"""The selected DICOM files, with a Key Object Selection document that a PACS shows as key images."""
+"""The selected DICOM files, and a Key Object Selection document that names them to a PACS."""
 
 import io
 import uuid
@@ -37,7 +37,8 @@ def write_key_images(compressed: Compressed, folder: Path) -> None:
     files = scan.source.original_files(np.array(indices))
     if not files:
         raise ScanError(
-            "it is not DICOM, or was turned axial, so it has no files to copy. Choose another --format."
+            "it is not DICOM, or was turned axial, so it has no files to copy. "
+            "Choose another --format."
         )
     first_slice = dict(
         zip(reversed(files), reversed(indices), strict=True)
@@ -69,7 +70,9 @@ def _document(images: list[pydicom.FileDataset], compressed: Compressed) -> pydi
     content = highdicom.ko.KeyObjectSelection(
         document_title=codes.DCM.OfInterest,
         referenced_objects=images,
-        description=f"{len(compressed)} slices selected by ctsel. Research software; not a diagnosis.",
+        description=(
+            f"{len(compressed)} slices selected by ctsel. Research software; not a diagnosis."
+        ),
     )
     return highdicom.ko.KeyObjectSelectionDocument(
         evidence=images,

@@ -34,7 +34,7 @@ def file_names(ids: Sequence[str]) -> list[str]:
 
 @contextmanager
 def staged(scratch: Path, folder: Path) -> Iterator[Path]:
-    """A folder to write in. Its content then moves to `folder`, sidecars last, or none of it does."""
+    """A folder to write in. Its content then moves to `folder`, sidecars last, or none does."""
     scratch.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=scratch) as name:
         yield (stage := Path(name))

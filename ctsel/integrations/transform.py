@@ -20,9 +20,11 @@ from ctsel.scans.values import looks_hounsfield, rescale
 
 
 class Compress:
-    """Takes a scan's path, or an image in Hounsfield units from MONAI's `LoadImage`, or a dictionary
-    with either under `key`. Gives a MetaTensor, (1, columns, rows, m), with its axes towards the
-    patient's left, back and feet. Other arguments are those of `ctsel.compress`."""
+    """Takes a scan's path, an image in Hounsfield units, or a dictionary with either under `key`.
+
+    Gives a MetaTensor, (1, columns, rows, m), with its axes towards the patient's left, back and
+    feet. Other arguments are those of `ctsel.compress`.
+    """
 
     def __init__(
         self,
@@ -50,7 +52,8 @@ class Compress:
 def _scan_of(image: Any) -> Scan:
     if not hasattr(image, "affine") or image.shape[:-3] not in ((), (1,)) or image.ndim < 3:
         raise UsageError(
-            "Compress takes a path, or a one-channel volume from LoadImage, which knows its orientation."
+            "Compress takes a path, or a one-channel volume from LoadImage, "
+            "which knows its orientation."
         )
     values, affine = (
         image.detach().cpu().numpy().reshape(image.shape[-3:]),

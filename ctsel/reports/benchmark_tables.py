@@ -79,7 +79,8 @@ def _lesions(cells: Sequence[Summary]) -> Iterator[Table]:
         ["m", "method", *names.values()],
         [[*_name(cell), *(estimate(cell, name) for name in names)] for cell in cells],
         [
-            "Percent, with 95% intervals over scans. An interpolation keeps no slice; with masks, its contrast is measured."
+            "Percent, with 95% intervals over scans. An interpolation keeps no slice; "
+            "with masks, its contrast is measured."
         ],
     )
     if groups := _parts(first, "n_lesions"):
@@ -134,7 +135,8 @@ def _speed(cells: Sequence[Summary]) -> Iterator[Table]:
                 for c in cells
             ],
             [
-                "Headers are elapsed time. The other stages run on several workers at once, and add up to more."
+                "Headers are elapsed time. The other stages run on several workers at once, "
+                "and add up to more."
             ]
             * (phase == "cached"),
         )

@@ -40,7 +40,7 @@ def tiles(
 
 
 def coronal(lungs: Lungs, places: Sequence[float], span: range, size: int) -> Image.Image:
-    """A view from the front through the lungs, with a line at each place and a bar for the range."""
+    """The lungs from the front, with a line at each place and a bar for the range."""
     volume, (step_mm, _, column_mm) = lungs.volume, lungs.spacing_mm
     row = int(lungs.mask.sum(axis=(0, 2)).argmax()) if lungs.found else volume.shape[1] // 2
     plane = volume[:, max(row - CORONAL_SLAB, 0) : row + CORONAL_SLAB + 1].mean(axis=1)
@@ -73,7 +73,10 @@ def contact_sheet(compressed: Compressed, lungs: Lungs, aspect: float, title: st
     draw, font = ImageDraw.Draw(sheet), ImageFont.load_default(14)
     draw.text((8, 8), title.encode(errors="replace").decode(), INK, ImageFont.load_default(17))
     sheet.paste(view, (8, TITLE_PIXELS))
-    legend = "Lines: kept slices. Blue bar: the range they were chosen from.\nA kept slice is not a diagnosis."
+    legend = (
+        "Lines: kept slices. Blue bar: "
+        "the range they were chosen from.\nA kept slice is not a diagnosis."
+    )
     draw.text((8, TITLE_PIXELS + view.height + 3), legend, INK, font, spacing=2)
     for number, (i, tile) in enumerate(
         zip(chosen, tiles(pixels, marks, TILE_PIXELS, aspect), strict=True)

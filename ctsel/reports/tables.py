@@ -75,7 +75,10 @@ def _score_tables(summary: Summary) -> Iterator[Table]:
         notes.append(
             "The shortcut tells these classes apart, so the model's score may not be about disease."
         )
-    title = f"{metrics['n_scans']:.0f} scans of {metrics['n_patients']:.0f} patients: {classes[0]} against {', '.join(classes[1:])}"
+    title = (
+        f"{metrics['n_scans']:.0f} scans of {metrics['n_patients']:.0f} patients: "
+        f"{classes[0]} against {', '.join(classes[1:])}"
+    )
     yield Table(
         title, ["", "model", "95% interval", *["over folds"] * by_fold, "shortcut"], rows, notes
     )
@@ -125,7 +128,10 @@ def _promise(summary: Summary) -> Iterator[str]:
             )
     yield f"The band is saved in the model {summary['model']}."
     if len({scan.get("fold") for scan in summary["scans"]} - {None}) > 1:
-        yield "These predictions are the cross-validation models', so their figures only approximate that model's."
+        yield (
+            "These predictions are the cross-validation models', "
+            "so their figures only approximate that model's."
+        )
 
 
 def problem_tables(summary: Summary) -> Iterator[Table]:

@@ -93,7 +93,7 @@ class Annotation:
 def read_annotations(
     path: Path, items: Sequence[Item]
 ) -> tuple[dict[Item, list[Annotation]], list[Problem]]:
-    """From a table, a mask or a folder of masks named after their scans; and what matched no scan."""
+    """From a table, a mask or a folder of masks; and what matched no scan."""
     if path.is_dir() or ".nii" in path.name.lower():
         masks = sorted(path.rglob("[!.]*.nii*")) if path.is_dir() else [path]
         names = [MASK_SUFFIX.sub("", bare(mask.name.lower())) for mask in masks]

@@ -38,7 +38,7 @@ class TableRow:
         return "" if missing and column != "scan" else text
 
     def word(self, column: str) -> str:
-        """The text, with 1.0 as 1: a column of classes or folds that a spreadsheet took for numbers."""
+        """The text, with 1.0 as 1: for classes or folds that a spreadsheet took for numbers."""
         return re.sub(r"^(\d+)[.,]0+$", r"\1", self[column])
 
     def number(self, column: str) -> float | None:
@@ -82,7 +82,8 @@ def read_table(path: Path, required: Columns, optional: Columns) -> list[TableRo
     for line, cells in enumerate(grid[number + 1 :], number + 2):
         if any(cells[len(header) :]):
             raise UsageError(
-                f"{path}, line {line}, has more cells than the header. Quote any that hold the separator."
+                f"{path}, line {line}, has more cells than the header. "
+                "Quote any that hold the separator."
             )
         if any(cells) and cells != grid[number] and not cells[0].startswith("# "):
             named = {name: cells[place] for name, place in places.items() if place < len(cells)}

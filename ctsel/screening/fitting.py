@@ -83,7 +83,7 @@ class Fit:
     def finish(
         self, save: Callable[[memoryview], None], on_step: Callable[[float], None] = _ignore
     ) -> None:
-        """Train to the end. A checkpoint follows each epoch, unless it would take nearly as long."""
+        """Train to the end. A checkpoint follows each epoch, unless that takes nearly as long."""
         saved_at, saving_s = perf_counter(), 0.0
         while not self.done:
             self.run_epoch(on_step)

@@ -41,7 +41,8 @@ def require_patients(
     for label in classes:
         if (count := counts.get(label, 0)) < needed:
             raise UsageError(
-                f"The class {label!r} has {count} distinct patients, and {folds} folds need {needed}. "
+                f"The class {label!r} has {count} distinct patients, "
+                f"and {folds} folds need {needed}. "
                 "Add patients, lower --folds, or leave the class out with --classes."
             )
 
@@ -74,7 +75,8 @@ def given_folds(
     for scan, group in enumerate(groups.tolist()):
         if names[other := first.setdefault(group, scan)] != names[scan]:
             raise UsageError(
-                f"The label table puts {ids[other]} and {ids[scan]} in different folds, but they are "
+                f"The label table puts {ids[other]} and {ids[scan]} in different folds, "
+                "but they are "
                 "of one patient or identical. Give them one fold, or remove the fold column."
             )
     numbered = all(name.isdecimal() for name in names)
@@ -83,8 +85,10 @@ def given_folds(
         rest = patients_by_class(labels[fold != number], groups[fold != number])
         if len(rest) < len(set(labels)) or min(rest.values()) < 2:
             raise UsageError(
-                f"Outside the label table's fold {names[int(np.argmax(fold == number))]}, a class has "
-                "under 2 patients to train on. Spread each class over the folds, or remove the column."
+                f"Outside the label table's fold {names[int(np.argmax(fold == number))]}, "
+                "a class has "
+                "under 2 patients to train on. Spread each class over the folds, "
+                "or remove the column."
             )
     return fold
 

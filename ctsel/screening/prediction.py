@@ -69,5 +69,8 @@ class Judge:
         if facts.kind not in self.kinds:
             return f"it is {facts.kind}, and the model saw only {' and '.join(self.kinds)} scans"
         if facts.n_slices < MIN_SHARE_OF_FEWEST_SLICES * self.fewest_slices:
-            return f"it has {facts.n_slices} slices, and the model saw none with under {self.fewest_slices}"
+            return (
+                f"it has {facts.n_slices} slices, "
+                f"and the model saw none with under {self.fewest_slices}"
+            )
         return None

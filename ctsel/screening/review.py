@@ -9,7 +9,7 @@ from ctsel.screening.metrics import THRESHOLD, Metrics, share
 
 
 def review_metrics(scans: Sequence[Mapping[str, Any]], negative: str) -> Metrics:
-    """From each scan's label, probability, decision and answer. An unread review counts as right."""
+    """From labels, probabilities, decisions and answers. An unread review counts as right."""
     if not scans:
         return {}
     ill = np.array([scan["label"] != negative for scan in scans])

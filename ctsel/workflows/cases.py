@@ -97,7 +97,7 @@ def deal(
     seed: int,
     identities: Sequence[Sequence[str]] = (),
 ) -> tuple[Numbers, Numbers, Numbers]:
-    """Labels, groups and folds. Without `identities` it needs no pixels, so it serves as an early check."""
+    """Labels, groups and folds. Without `identities` it needs no pixels: an early check."""
     given = [labelled.labels[scan] for scan in scans]
     names, fold_names = [label.name for label in given], [label.fold for label in given]
     patients = [label.patient or scan.patient for label, scan in zip(given, scans, strict=True)]

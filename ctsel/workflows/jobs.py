@@ -1,4 +1,4 @@
-"""A worker's side of embed, train, eval and triage. Kept apart so that workers import no database."""
+"""A worker's side of embed, train, eval and triage. It imports no database code."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

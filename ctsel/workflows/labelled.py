@@ -81,7 +81,7 @@ def for_training(session: Session, cohort: Cohort, labelling: Labelling, seed: i
 def for_model(
     session: Session, cohort: Cohort, table: Path | None, classes: list[str], *, need_labels: bool
 ) -> Labelled:
-    """Without `need_labels` every scan stays, and folders count only if all are named for classes."""
+    """Without `need_labels` every scan stays, and folders count only if all name classes."""
     found = cohort.require_scans(cohort.find(session))
     labels = _labels(found, cohort, table, classes)
     usable = {item: label for item, label in labels.items() if label.name in classes}
@@ -89,7 +89,8 @@ def for_model(
     if need_labels:
         if not usable:
             raise UsageError(
-                f"No scan is labelled {' or '.join(classes)}. Put them in folders of those names or "
+                f"No scan is labelled {' or '.join(classes)}. "
+                "Put them in folders of those names or "
                 "give --labels FILE. `ctsel triage` screens unlabelled scans."
             )
         _keep_classes(found, labels, classes, reason)

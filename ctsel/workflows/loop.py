@@ -31,7 +31,7 @@ def each_scan(
     labels: Mapping[Scan | Problem, Label] | None = None,
     redo: bool = False,
 ) -> list[Done]:
-    """Run each scan's job and commit its rows. A continued run does only what is left, unless `redo`."""
+    """Run each scan's job and commit its rows. Unless `redo`, scans done earlier are left alone."""
     writer = _Writer(run, labels or {})
     with run.database.writing():
         writer.keep_only(found)

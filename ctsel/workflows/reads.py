@@ -36,7 +36,8 @@ def read_answers(path: Path, classes: Sequence[str]) -> list[tuple[TableRow, str
         if word := row.word("read"):
             if word.casefold() not in words:
                 raise UsageError(
-                    f"{row.where}: {word!r} is no answer. Write negative, positive or one of {', '.join(classes)}."
+                    f"{row.where}: {word!r} is no answer. Write negative, "
+                    f"positive or one of {', '.join(classes)}."
                 )
             answers.append((row, words[word.casefold()]))
     if not answers:

@@ -90,7 +90,7 @@ def _train(run: Run, trainer: Trainer, folder: Path) -> None:
 
 
 def _history(cases: Cases, held_out: Numbers, rows: list[Row]) -> Card:
-    """Which scans made the model, and one held-out probability for each patient to set a band from."""
+    """Which scans made the model, and the held-out probabilities to set a band from."""
     ill = (cases.labels[held_out] > 0).tolist()
     chosen = one_each(cases.groups[held_out].tolist(), ill)
     keys = [cases.prepared[i].scan_key for i in held_out]

@@ -1,4 +1,4 @@
-"""Fitting networks to cases, with checkpoints. It touches no database, so it can run on a cluster."""
+"""Fitting networks to cases, with checkpoints. No database, so it can run on a cluster."""
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace

@@ -42,7 +42,10 @@ def _preview(
     from ctsel.reports.pictures import contact_sheet
 
     scan, encoder = compressed.scan, f", {compressed.encoder}" if compressed.encoder else ""
-    title = f"{scan.id}: {len(compressed)} of {len(scan)} slices by {recipe.method} (range {recipe.range}{encoder})"
+    title = (
+        f"{scan.id}: {len(compressed)} of {len(scan)} slices by {recipe.method} (range "
+        f"{recipe.range}{encoder})"
+    )
     sheet = contact_sheet(compressed, workspace.lungs, workspace.aspect, title)
     with staged(output.scratch, output.folder / PREVIEWS) as stage:
         marked_folder(output.folder / PREVIEWS)

@@ -71,7 +71,8 @@ def test_any_open_clip_model_with_local_weights(tmp_path):
 
     config = tmp_path / "tiny.json"
     config.write_text(
-        '{"embed_dim": 8, "vision_cfg": {"image_size": 224, "layers": 1, "width": 64, "patch_size": 32},'
+        '{"embed_dim": 8, "vision_cfg": {"image_size": 224, "layers": 1, "width": 64, '
+        '"patch_size": 32},'
         ' "text_cfg": {"context_length": 4, "vocab_size": 9, "width": 8, "heads": 1, "layers": 1}}'
     )
     open_clip.add_model_config(config)

@@ -59,7 +59,10 @@ def test_broken_plugins_are_named_and_the_others_work(workdir, install):
     )
     install(
         "lazy",
-        "import ctsel\n@ctsel.hookimpl\ndef ctsel_register_compressors(register): register('gone', 'nowhere:f')",
+        (
+            "import ctsel\n@ctsel.hookimpl\ndef ctsel_register_compressors(register): "
+            "register('gone', 'nowhere:f')"
+        ),
     )
     install("acme", MIDDLE.format(name="middle", shift=0))
     problems = refusal("plugins", code=1)

@@ -77,7 +77,9 @@ def test_a_scan_that_cannot_be_trusted_goes_to_review_with_the_reason(model, wor
     write_nifti(Path("new/abdomen.nii"), pixels[[-1] * 50], healthy.affine)
     write_nifti(Path("new/sparse.nii"), pixels[::6], healthy.affine @ np.diag([1, 1, 6, 1]))
     write_stack(workdir / "new/stack", pixels)
-    write_stack(workdir / "new/masked", np.where(find_lungs(healthy).mask, pixels, -2000).astype(np.int16))
+    write_stack(
+        workdir / "new/masked", np.where(find_lungs(healthy).mask, pixels, -2000).astype(np.int16)
+    )
     write_dicom(workdir / "new/gap", pixels, spacing_mm=healthy.spacing_mm)
     for index in range(20, 25):
         Path(f"new/gap/{index:04}.dcm").unlink()
@@ -86,7 +88,8 @@ def test_a_scan_that_cannot_be_trusted_goes_to_review_with_the_reason(model, wor
     assert lines.pop("healthy")["decision"] == "negative"
     reasons = {
         "abdomen": "no lungs",
-        "stack": "is 8-bit", "masked": "is lung-masked 8-bit",
+        "stack": "is 8-bit",
+        "masked": "is lung-masked 8-bit",
         "gap": "missing",
         "cut": "",
         "sparse": "slices",

@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 
+from ctsel.compressors import spacing
 from ctsel.compressors.focus.cover import best_cover, served, worth_along, worth_near
 from ctsel.compressors.focus.findings import Findings, find_focal
 from ctsel.compressors.focus.haze import find_haze
@@ -28,8 +29,9 @@ def focus(scan: Scan, m: int, context: Context, *, spread: float = 1.0) -> Selec
         raise UsageError(f"spread counts lesions, so it must be 0 or more, not {spread}.")
     lungs = context.lungs()
     if not lungs.mask.any():
-        centres = (2 * np.arange(m) + 1) * len(scan) // (2 * m)
-        return Selection(centres.tolist(), ["no lungs found: even spacing"] * m, [None] * m)
+        return Selection(
+            spacing.even(scan, m, context).indices, ["no lungs found: even spacing"] * m, [None] * m
+        )
 
     density, lung = lung_box(lungs, calibrated=not scan.windowed)
     haze, diffuse = find_haze(density, lung)
