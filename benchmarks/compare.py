@@ -37,7 +37,7 @@ from ctsel.screening import scoring
 from ctsel.screening.fitting import Example, Fit
 from ctsel.screening.network import Network
 from ctsel.screening.schedule import Schedule
-from ctsel.workflows.benchmarks.speed import write_untrained
+from ctsel.workflows.benchmarks.untrained import write_untrained
 from ctsel.workflows.cohort import Cohort
 from ctsel.workflows.compress import compress
 from ctsel.workflows.predictions import Screening

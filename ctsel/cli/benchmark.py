@@ -69,7 +69,8 @@ def speed(
 ) -> None:
     """The paper's Table 4, and files to answer. By default every method, at m = 4 and 16."""
     from ctsel.workflows.benchmarks.grid import grid
-    from ctsel.workflows.benchmarks.speed import benchmark_speed, model_to_time
+    from ctsel.workflows.benchmarks.speed import benchmark_speed
+    from ctsel.workflows.benchmarks.untrained import model_to_time
 
     recipes = grid(methods or (), ms or (4, 16), **settings)
     with model_to_time(model, classifier, recipes[0], settings.get("encoder")) as timed:

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from ctsel.errors import UsageError
-from ctsel.exports.spreadsheet import write_csv
+from ctsel.exports.worklist import write_worklist
 from ctsel.files import unused
 from ctsel.screening.model_file import Card, read_card
 from ctsel.screening.review import review_metrics
@@ -20,16 +20,6 @@ from ctsel.workflows.reads import match_answers, read_answers
 from ctsel.workflows.session import Session
 
 URGENCY = ("positive", "review", "negative")
-WORKLIST_HEADER = (
-    "rank",
-    "scan",
-    "decision",
-    "probability",
-    "reason",
-    "key_slices",
-    "path",
-    "read",
-)
 
 
 @dataclass(frozen=True)
@@ -98,7 +88,7 @@ def triage(
             )
         decide(run, band)
         worklist = (request.out or unused(Path(f"worklist-{run.id}.csv"))).absolute()
-        write_csv(worklist, WORKLIST_HEADER, map(_worklist_line, _by_rank(run)))
+        write_worklist(worklist, scan_rows(run, "predictions", "decisions", "reads"))
         run.note(worklist=str(worklist))
     return run
 
@@ -160,23 +150,3 @@ def _earlier_reads(source: Screening | Run) -> dict[int, str]:
 def _origin(run: Run) -> int:
     source_id = run.row["source_id"]
     return run.id if source_id is None else _origin(Run(run.database, source_id))
-
-
-def _by_rank(run: Run) -> list[Row]:
-    rows = scan_rows(run, "predictions", "decisions", "reads")
-    return sorted((row for row in rows if row["rank"]), key=lambda row: row["rank"])
-
-
-def _worklist_line(row: Row) -> list[object]:
-    probability = None if row["probability"] is None else round(row["probability"], 4)
-    key_slices = " ".join(map(str, row["key_slices"] or ()))
-    return [
-        row["rank"],
-        row["name"],
-        row["decision"],
-        probability,
-        row["reason"],
-        key_slices,
-        row["path"],
-        row["answer"],
-    ]

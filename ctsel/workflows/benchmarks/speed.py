@@ -14,22 +14,14 @@ import torch
 
 from ctsel.cores import cores
 from ctsel.errors import CtselError
-from ctsel.extension.plugin import ClassifierPlugin
 from ctsel.extension.registry import registry
 from ctsel.pipeline.cache import Cache
-from ctsel.pipeline.inputs import Preparation
 from ctsel.pipeline.recipe import Recipe
 from ctsel.pipeline.workspace import Workspace
-from ctsel.scans.phantom import phantom
 from ctsel.scans.scan import Scan
 from ctsel.screening import scoring
-from ctsel.screening.calibration import Calibration
 from ctsel.screening.metrics import Metrics
-from ctsel.screening.model import Model, card_of, load_model
-from ctsel.screening.model_file import write_model
-from ctsel.screening.network import Network
-from ctsel.screening.prediction import Judge
-from ctsel.screening.thresholds import Band
+from ctsel.screening.model import Model
 from ctsel.store.queries import stage_seconds
 from ctsel.store.runs import Run
 from ctsel.store.schema import PER_SCAN
@@ -73,37 +65,6 @@ def benchmark_speed(
                 cell.finish()
         run.note(cores=cores())
     return run
-
-
-@contextmanager
-def model_to_time(
-    folder: Path | None, classifier: str, recipe: Recipe, encoder: str | None
-) -> Iterator[Model]:
-    with TemporaryDirectory() as scratch:
-        if folder is None:
-            write_untrained(
-                folder := Path(scratch, "model"),
-                registry().classifiers[classifier],
-                recipe,
-                encoder,
-            )
-        yield load_model(folder, weights=recipe.encoder.weights)
-
-
-def write_untrained(
-    folder: Path, plugin: ClassifierPlugin, recipe: Recipe, encoder: str | None
-) -> None:
-    """A model with random weights: as fast as a trained one, and good for nothing else."""
-    preparation, workspace = (
-        Preparation.of(recipe, plugin, encoder),
-        Workspace(phantom(0).scan, Cache()),
-    )
-    width = preparation(workspace)[1].slices.shape[-1]
-    torch.manual_seed(0)
-    judge = Judge(["negative", "positive"], Calibration(), Band(), [workspace.kind], 1)
-    card = card_of(preparation, plugin, width, judge, workspace.weights_hashes)
-    history = {"training_scans": [], "held_out": {"keys": [], "ill": [], "well": []}}
-    write_model(folder, card | history, scoring.weights_bytes(Network(plugin, 2, width)))
 
 
 def _time(session: Session, cell: Run, cohort: Cohort, model: Model, sample: Scan) -> Metrics:
