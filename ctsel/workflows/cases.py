@@ -12,6 +12,7 @@ from ctsel.pipeline.inputs import Input, Preparation
 from ctsel.pipeline.workspace import Workspace
 from ctsel.scans.scan import Scan
 from ctsel.screening.folds import Numbers, given_folds, groups_of, require_patients, split
+from ctsel.screening.metrics import Flags
 from ctsel.store.runs import Run
 from ctsel.workflows.jobs import Prepared, prepare_scan
 from ctsel.workflows.labelled import Labelled
@@ -107,5 +108,10 @@ def deal(
     if any(fold_names):
         return labels, groups, given_folds(fold_names, [scan.id for scan in scans], labels, groups)
     if folds == 1:
-        return labels, groups, np.where(split(labels, groups, HOLD_OUT_ONE_IN, seed) == 0, 0, -1)
+        return labels, groups, np.where(is_held_out(labels, groups, seed), 0, -1)
     return labels, groups, split(labels, groups, folds, seed)
+
+
+def is_held_out(labels: Numbers, groups: Numbers, seed: int) -> Flags:
+    """The scans that the saved model does not train on."""
+    return split(labels, groups, HOLD_OUT_ONE_IN, seed) == 0

@@ -8,13 +8,13 @@ import numpy as np
 from ctsel.files import unused
 from ctsel.pipeline.inputs import Preparation
 from ctsel.pipeline.recipe import Recipe
-from ctsel.screening.folds import Numbers, one_each, split
+from ctsel.screening.folds import Numbers, one_each
 from ctsel.screening.model import card_of
 from ctsel.screening.model_file import Card, read_card, require_free, write_model
 from ctsel.screening.scoring import weights_bytes
 from ctsel.screening.thresholds import Sample
 from ctsel.store.runs import Run
-from ctsel.workflows.cases import HOLD_OUT_ONE_IN, Cases, deal, prepare
+from ctsel.workflows.cases import Cases, deal, is_held_out, prepare
 from ctsel.workflows.cohort import Cohort
 from ctsel.workflows.labelled import Labelling, for_training
 from ctsel.workflows.measuring import measure_run
@@ -76,9 +76,7 @@ def _train(run: Run, trainer: Trainer, folder: Path) -> None:
         run.replace("predictions", rows := trainer.predictions(fit, judge, held_out, 0))
     else:
         record_folds(run, folds := trainer.cross_validate())
-        held_out = np.flatnonzero(
-            split(cases.labels, cases.groups, HOLD_OUT_ONE_IN, cases.seed) == 0
-        )
+        held_out = np.flatnonzero(is_held_out(cases.labels, cases.groups, cases.seed))
         fit, judge = trainer.fit_final(held_out, max(fold["best_epoch"] for fold in folds))
         rows = trainer.predictions(fit, judge, held_out, None)
     run.update(device=fit.device.type)
