@@ -1,0 +1,78 @@
+"""What users stored with a release opens, whole, today. `make.py` wrote these files."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import ctsel as api
+from ctsel.store import schema
+from tests.commands import ctsel, ctsel_json, sql
+
+RELEASE = Path(__file__).with_name("0.1.0")
+RECORDED = json.loads((RELEASE / "recorded.json").read_text())
+
+
+@pytest.fixture
+def database(workdir):
+    shutil.copy(RELEASE / "runs.sqlite", "ctsel.db")
+
+
+def as_far_as(today, recorded):
+    """`today`, without the keys that were added since."""
+    if isinstance(recorded, dict):
+        return {name: as_far_as(today[name], value) for name, value in recorded.items()}
+    if isinstance(recorded, list):
+        return [as_far_as(*pair) for pair in zip(today, recorded, strict=True)]
+    return today
+
+
+def test_every_row_of_the_database_survives_opening(database):
+    ctsel("runs", "list")
+    assert sql("select version_num from alembic_version") == [(schema.REVISION,)]
+    released = f"{RELEASE}/runs.sqlite"
+    tables = sql("select name from sqlite_master where type = 'table'", released)
+    for (table,) in set(tables) - {("alembic_version",)}:
+        columns = ", ".join(row[1] for row in sql(f"pragma table_info({table})", released))
+        query = f"select {columns} from {table} order by rowid"
+        assert sql(query) == sql(query, released) != [], table
+
+
+@pytest.mark.parametrize("run", RECORDED["runs"], ids=lambda run: f"{run['run']} {run['command']}")
+def test_each_run_is_shown_and_reported_as_it_was_recorded(database, run):
+    assert as_far_as(ctsel_json("runs", "show", run["run"]), run) == run
+    assert (
+        f"Run {run['run']} ({run['command']}, finished)" in ctsel("runs", "show", run["run"]).stdout
+    )
+    ctsel("report", "--run", run["run"], "--out", "page.html")
+    assert f"<h1>ctsel run {run['run']}: {run['command']}</h1>" in Path("page.html").read_text()
+
+
+def test_recorded_predictions_are_measured_and_sorted_again(database):
+    training = RECORDED["runs"][3]
+    assert ctsel_json("eval", "--run", 4)["metrics"]["auc"] == training["metrics"]["auc"]
+    again = ctsel_json("triage", "--run", 4, "--low", 0.4, "--high", 0.6)
+    assert {s["id"]: s["probability"] for s in again["scans"]} == {
+        s["id"]: s["probability"] for s in training["scans"]
+    }
+
+
+@pytest.mark.parametrize("name", ["well.nii.gz", "ill.nii.gz"])
+def test_a_model_gives_its_recorded_probabilities(workdir, name):
+    model, scan = RELEASE / "models/css", RELEASE / "scans" / name
+    recorded = pytest.approx(RECORDED["probabilities"]["css"][name], abs=1e-4)
+    assert api.load_model(model).predict(api.read(scan)).probability == recorded
+    assert ctsel_json("triage", scan, "--model", model)["scans"][0]["probability"] == recorded
+
+
+def test_a_model_keeps_its_band_and_its_promise(workdir):
+    bounded = RECORDED["runs"][7]
+    result = ctsel_json("triage", RELEASE / "scans", "--model", RELEASE / "models/css")
+    assert (result["band"], result["promise"]) == (bounded["band"], bounded["promise"])
+
+
+def test_a_model_trained_with_focus_still_gives_probabilities():
+    model = api.load_model(RELEASE / "models/focus")
+    well, ill = (model.predict(api.read(RELEASE / f"scans/{n}.nii.gz")) for n in ("well", "ill"))
+    assert well.probability < ill.probability
