@@ -14,8 +14,8 @@ from pydicom.encaps import encapsulate
 from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, JPEGLosslessSV1, generate_uid
 
 import ctsel
+from ctsel.scans.formats.volumes.nifti import write_nifti
 from ctsel.scans.imaging import lung_window
-from ctsel.scans.nifti_writer import write_nifti
 
 OFFSET_HU = 1024
 

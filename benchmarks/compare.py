@@ -32,17 +32,17 @@ from ctsel.networks.resnet import ResNet
 from ctsel.pipeline.cache import Cache, Entry
 from ctsel.pipeline.inputs import Input
 from ctsel.pipeline.recipe import Recipe
+from ctsel.running.cohort import Cohort
+from ctsel.running.predicting import Screening
+from ctsel.running.session import Session
 from ctsel.scans.imaging import squares
 from ctsel.screening import scoring
 from ctsel.screening.fitting import Example, Fit
 from ctsel.screening.network import Network
 from ctsel.screening.schedule import Schedule
 from ctsel.workflows.benchmarks.untrained import write_untrained
-from ctsel.workflows.cohort import Cohort
 from ctsel.workflows.compress import compress
-from ctsel.workflows.predictions import Screening
-from ctsel.workflows.session import Session
-from ctsel.workflows.triage import Request, triage
+from ctsel.workflows.triage.command import Request, triage
 
 Timer = Callable[[], float]
 """Runs one pass and gives its seconds for each scan."""

@@ -16,11 +16,11 @@ import cv2
 import numpy as np
 
 from ctsel.errors import CtselError, ScanError
-from ctsel.scans.discovery import find_scans
+from ctsel.scans.discovery.search import find_scans
+from ctsel.scans.formats.array import from_array
+from ctsel.scans.formats.volumes.nifti import write_nifti
 from ctsel.scans.implant import Kind, Lesion, implant
 from ctsel.scans.lungs import find_lungs
-from ctsel.scans.memory import from_array
-from ctsel.scans.nifti_writer import write_nifti
 from ctsel.scans.scan import Pixels, Scan
 
 # Each kind's share of the lesions, and its diameters in mm, which are drawn log-uniformly.

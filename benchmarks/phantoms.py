@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import ctsel
-from ctsel.scans.nifti_writer import write_nifti
+from ctsel.scans.formats.volumes.nifti import write_nifti
 
 
 def main(folder: str, count: str, first_seed: str = "0") -> None:

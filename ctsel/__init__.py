@@ -13,12 +13,12 @@ if TYPE_CHECKING:
     from ctsel.integrations.transform import Compress
     from ctsel.pipeline.compress import compress
     from ctsel.pipeline.compressed import Compressed
-    from ctsel.scans.discovery import find_scans, read
-    from ctsel.scans.memory import from_array
+    from ctsel.scans.discovery.search import find_scans, read
+    from ctsel.scans.formats.array import from_array
     from ctsel.scans.options import ReadOptions
-    from ctsel.scans.phantom import phantom
     from ctsel.scans.scan import Scan
     from ctsel.screening.model import load_model
+    from ctsel.synthetic.phantom import phantom
 
 # Imported on use, so that `import ctsel` and `ctsel --help` cost next to nothing.
 _HOMES = {
@@ -38,12 +38,12 @@ _HOMES = {
     "UsageError": "errors",
     "compress": "pipeline.compress",
     "css": "compressors.css",
-    "find_scans": "scans.discovery",
-    "from_array": "scans.memory",
+    "find_scans": "scans.discovery.search",
+    "from_array": "scans.formats.array",
     "hookimpl": "extension.hooks",
     "load_model": "screening.model",
-    "phantom": "scans.phantom",
-    "read": "scans.discovery",
+    "phantom": "synthetic.phantom",
+    "read": "scans.discovery.search",
 }
 
 __all__ = [

@@ -14,10 +14,10 @@ from ctsel.pipeline.compress import apply
 from ctsel.pipeline.inputs import Input
 from ctsel.pipeline.recipe import Recipe
 from ctsel.pipeline.workspace import Features, Workspace
+from ctsel.scans.formats.array import from_array
 from ctsel.scans.imaging import lung_window, squares
-from ctsel.scans.memory import from_array
-from ctsel.scans.phantom import phantom
 from ctsel.scans.scan import Scan
+from ctsel.synthetic.phantom import phantom
 
 FEATURE_WIDTH, PIXEL_WIDTH = 32, 64
 TOLERANCE = 1e-3

@@ -11,8 +11,8 @@ from pathlib import Path
 from typer.testing import CliRunner
 
 from ctsel.cli.app import app
-from ctsel.scans.nifti_writer import write_nifti
-from ctsel.scans.phantom import phantom
+from ctsel.scans.formats.volumes.nifti import write_nifti
+from ctsel.synthetic.phantom import phantom
 
 WITH_WORKERS = {"scans", "embed", "compress", "train", "eval", "triage", "benchmark", "report"}
 COMMAND = [sys.executable, "-m", "ctsel"]

@@ -6,12 +6,12 @@ from typer import Option
 from ctsel.cli import options
 from ctsel.cli.command import group
 from ctsel.cli.output import finish
-from ctsel.workflows.cohort import Cohort
-from ctsel.workflows.session import Session
+from ctsel.running.cohort import Cohort
+from ctsel.running.session import Session
 
 if TYPE_CHECKING:
-    from ctsel.workflows.labelled import Labelling
-    from ctsel.workflows.training import Training
+    from ctsel.running.labelled import Labelling
+    from ctsel.workflows.train.cases import Training
 
 
 def lesions(

@@ -7,7 +7,7 @@ from ctsel.cli import options
 from ctsel.cli.output import print_json, print_tables
 from ctsel.errors import UsageError
 from ctsel.reports.tables import Table
-from ctsel.workflows.session import Session
+from ctsel.running.session import Session
 
 
 def info(cache: options.CacheFolder = None, as_json: options.Json = False) -> None:

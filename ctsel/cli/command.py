@@ -25,7 +25,7 @@ def group(build: Callable[..., Any]) -> Any:
 def command(function: Callable[..., None]) -> Callable[..., None]:
     @wraps(function)
     def run(**values: Any) -> None:
-        from ctsel.workflows.progress import say
+        from ctsel.running.progress import say
 
         try:
             with ExitStack() as resources:

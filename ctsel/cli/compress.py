@@ -6,8 +6,8 @@ from typer import Option
 from ctsel.cli import options
 from ctsel.cli.command import group
 from ctsel.cli.output import finish
-from ctsel.workflows.cohort import Cohort
-from ctsel.workflows.session import Session
+from ctsel.running.cohort import Cohort
+from ctsel.running.session import Session
 
 FORMAT_HELP = (
     "dicom copies the original files and adds a key-image document: "

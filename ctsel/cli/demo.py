@@ -6,8 +6,8 @@ from typer import Argument
 
 from ctsel.cli import options
 from ctsel.cli.output import finish
-from ctsel.workflows.cohort import Cohort
-from ctsel.workflows.session import Session
+from ctsel.running.cohort import Cohort
+from ctsel.running.session import Session
 
 NEXT_STEPS = """
 Every scan above is synthetic, so the figures say nothing about patients.
@@ -28,10 +28,12 @@ def demo(
 ) -> None:
     """Make a synthetic cohort and run the whole workflow on it."""
     from ctsel.pipeline.recipe import Recipe
-    from ctsel.workflows import compress, evaluate, report, train, triage
+    from ctsel.running.labelled import Labelling
+    from ctsel.workflows import compress, evaluate, report
     from ctsel.workflows.demo import write_phantoms
-    from ctsel.workflows.labelled import Labelling
-    from ctsel.workflows.training import Training
+    from ctsel.workflows.train.cases import Training
+    from ctsel.workflows.train.command import train
+    from ctsel.workflows.triage.command import Request, triage
 
     folder = folder.absolute()
     folder.mkdir(parents=True, exist_ok=True)
@@ -51,16 +53,14 @@ def demo(
         typical = compress.compress(session, cohort, Recipe.of("css", 16))
         print(f"Output: {typical.row['details']['out']}")
         _step("train cohort --method css -m 16 --classifier frozen-attention")
-        trained = train.train(
+        trained = train(
             session, cohort, Labelling(), Recipe.of("css", 16), Training("frozen-attention")
         )
         print(f"Model: {trained.row['details']['model']}")
         _step("eval")
         finish(evaluate.evaluate(session, run_id=trained.id), False)
         _step("triage --low 0.4 --high 0.6")
-        finish(
-            sorted_ := triage.triage(session, triage.Request(0.4, 0.6), run_id=trained.id), False
-        )
+        finish(sorted_ := triage(session, Request(0.4, 0.6), run_id=trained.id), False)
         page = report.report(session, sorted_.id, None).absolute()
         print(NEXT_STEPS.format(previews=Path(sought.row["details"]["out"], "previews"), page=page))
 

@@ -1,8 +1,8 @@
 from ctsel.cli import options
 from ctsel.cli.command import group
 from ctsel.cli.output import finish
-from ctsel.workflows.cohort import Cohort
-from ctsel.workflows.session import Session
+from ctsel.running.cohort import Cohort
+from ctsel.running.session import Session
 
 
 def embed(

@@ -1,8 +1,8 @@
 from ctsel.cli import options
 from ctsel.cli.command import group
 from ctsel.cli.output import finish
-from ctsel.workflows.cohort import Cohort
-from ctsel.workflows.session import Session
+from ctsel.running.cohort import Cohort
+from ctsel.running.session import Session
 
 
 def eval_(
@@ -15,8 +15,8 @@ def eval_(
     as_json: options.Json = False,
 ) -> None:
     """Measure a model on labelled scans, or a run's out-of-fold predictions."""
+    from ctsel.running.predicting import Screening
     from ctsel.workflows.evaluate import evaluate
-    from ctsel.workflows.predictions import Screening
 
     options.refuse_both(cohort, run_id)
     screening = Screening.of(session, cohort, model, labels, weights, need_labels=True)

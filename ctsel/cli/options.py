@@ -10,10 +10,10 @@ from ctsel.cli.command import group
 from ctsel.errors import UsageError
 
 if TYPE_CHECKING:
-    from ctsel.workflows.cohort import Cohort
-    from ctsel.workflows.labelled import Labelling
-    from ctsel.workflows.session import Session
-    from ctsel.workflows.training import Training
+    from ctsel.running.cohort import Cohort
+    from ctsel.running.labelled import Labelling
+    from ctsel.running.session import Session
+    from ctsel.workflows.train.cases import Training
 
 
 def _names(shelf: str) -> Any:
@@ -80,7 +80,7 @@ def session(
         str | None, Option(metavar="ADDRESS", help="Work on this Dask scheduler's workers.")
     ] = None,
 ) -> "Session":
-    from ctsel.workflows.session import Session
+    from ctsel.running.session import Session
 
     made = Session(db, cache, device, workers, scheduler)
     if workers != 0 and not scheduler:
@@ -114,8 +114,8 @@ def cohort(
         int | None, Option(help="Add this to 16-bit images to get Hounsfield units.")
     ] = None,
 ) -> "Cohort":
+    from ctsel.running.cohort import Cohort
     from ctsel.scans.options import ReadOptions
-    from ctsel.workflows.cohort import Cohort
 
     return Cohort.of(paths or (), ReadOptions(allow_gaps, stack_direction, stack_offset), series)
 
@@ -163,7 +163,7 @@ def labelling(
     ] = False,
     min_slices: Annotated[int, Option(min=0, help="Leave out scans with fewer slices.")] = 0,
 ) -> "Labelling":
-    from ctsel.workflows.labelled import Labelling
+    from ctsel.running.labelled import Labelling
 
     names = [name.strip() for name in (classes or "").split(",") if name.strip()]
     return Labelling(labels, names, negative, balance, min_slices)
@@ -181,7 +181,7 @@ def training(
     encoder: Encoder = None,
     preset: Preset = None,
 ) -> "Training":
-    from ctsel.workflows.training import Training
+    from ctsel.workflows.train.cases import Training
 
     return Training(classifier, folds, epochs, batch_size, bool(preset), encoder)
 

@@ -9,7 +9,7 @@ import typer
 
 from ctsel.reports.benchmark_tables import benchmark_tables
 from ctsel.reports.tables import Summary, Table, number, screening_tables, settings
-from ctsel.workflows.progress import printable, say
+from ctsel.running.progress import printable, say
 
 if TYPE_CHECKING:
     from ctsel.store.runs import Run

@@ -7,7 +7,7 @@ from ctsel.cli import options
 from ctsel.cli.output import print_json, print_tables
 from ctsel.errors import PluginError
 from ctsel.reports.tables import Table
-from ctsel.workflows.progress import say
+from ctsel.running.progress import say
 
 if TYPE_CHECKING:
     from ctsel.extension.plugin import Plugin

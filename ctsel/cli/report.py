@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from ctsel.cli import options
-from ctsel.workflows.session import Session
+from ctsel.running.session import Session
 
 
 def report(

@@ -10,7 +10,7 @@ from ctsel.cli.command import group
 from ctsel.cli.output import print_json, print_summary, print_tables
 from ctsel.errors import UsageError
 from ctsel.reports.tables import Table
-from ctsel.workflows.session import Session
+from ctsel.running.session import Session
 
 OneRun = Annotated[int | None, Argument(metavar="[ID]", help="A run; by default the newest.")]
 LISTED = """

@@ -4,8 +4,8 @@ from ctsel.cli import options
 from ctsel.cli.command import group
 from ctsel.cli.output import exit_if_failed, print_json, print_tables, report_problems
 from ctsel.reports.tables import Table, problem_tables
-from ctsel.workflows.cohort import Cohort
-from ctsel.workflows.session import Session
+from ctsel.running.cohort import Cohort
+from ctsel.running.session import Session
 
 
 def scans(

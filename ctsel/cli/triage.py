@@ -6,8 +6,8 @@ from typer import Option
 from ctsel.cli import options
 from ctsel.cli.command import group
 from ctsel.cli.output import finish
-from ctsel.workflows.cohort import Cohort
-from ctsel.workflows.session import Session
+from ctsel.running.cohort import Cohort
+from ctsel.running.session import Session
 
 
 def triage(
@@ -42,9 +42,9 @@ def triage(
     as_json: options.Json = False,
 ) -> None:
     """Sort scans into negative, review and positive, and write a worklist."""
+    from ctsel.running.predicting import Screening
     from ctsel.screening.thresholds import Rates
-    from ctsel.workflows.predictions import Screening
-    from ctsel.workflows.triage import Request, triage
+    from ctsel.workflows.triage.command import Request, triage
 
     options.refuse_both(cohort, run_id)
     request = Request(

@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from ctsel.pipeline.compressed import Compressed
+from ctsel.scans.discovery.walk import OUTPUT_MARKER
+from ctsel.scans.formats.volumes.nifti import write_nifti
 from ctsel.scans.imaging import lung_window
-from ctsel.scans.walk import OUTPUT_MARKER
 
 UNEVEN_NOTE = "ctsel: uneven slices; affine has mean spacing; true positions in JSON"
 
@@ -20,8 +21,6 @@ def marked_folder(path: Path) -> Path:
 
 
 def _nifti(compressed: Compressed, stem: Path) -> Path:
-    from ctsel.scans.nifti_writer import write_nifti
-
     note = "ctsel: 8-bit windowed slices; no geometry" if compressed.scan.windowed else UNEVEN_NOTE
     write_nifti(path := Path(f"{stem}.nii"), compressed.pixels(), compressed.affine, note)
     return path

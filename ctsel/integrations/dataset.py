@@ -11,8 +11,8 @@ from ctsel.pipeline.cache import Cache
 from ctsel.pipeline.compress import apply
 from ctsel.pipeline.recipe import ARGUMENTS, Recipe
 from ctsel.pipeline.workspace import Workspace
-from ctsel.workflows.recorded import recorded_scans
-from ctsel.workflows.session import Session
+from ctsel.running.revisiting import recorded_scans
+from ctsel.running.session import Session
 
 Item = dict[str, Any]
 

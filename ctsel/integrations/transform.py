@@ -11,12 +11,12 @@ import torch
 from ctsel.errors import UsageError
 from ctsel.pipeline.compress import compress
 from ctsel.pipeline.recipe import DEFAULT_M, DEFAULT_METHOD
-from ctsel.scans.discovery import read
+from ctsel.scans.discovery.search import read
+from ctsel.scans.formats.array import from_array
+from ctsel.scans.formats.volumes.nifti import LPS_TO_RAS
 from ctsel.scans.geometry import Orientation, even_positions
-from ctsel.scans.memory import from_array
-from ctsel.scans.nifti_writer import LPS_TO_RAS
+from ctsel.scans.hounsfield import looks_hounsfield, rescale
 from ctsel.scans.scan import Scan
-from ctsel.scans.values import looks_hounsfield, rescale
 
 
 class Compress:

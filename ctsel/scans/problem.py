@@ -1,4 +1,4 @@
-"""What is said of files that do not become a scan."""
+"""What files turn out to be: a scan, or the reason why they are none."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,6 +6,25 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ctsel.errors import ScanError
+from ctsel.scans.scan import Scan
+
+OWN_OUTPUT = "ctsel's own output"
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """A scan that has no id yet, or the reason why these files are none."""
+
+    path: Path
+    format: str
+    outcome: Scan | ScanError
+    patient: str = ""
+    study: str = ""
+    series: str = ""
+
+    @property
+    def scan(self) -> Scan | None:
+        return self.outcome if isinstance(self.outcome, Scan) else None
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,7 @@ class Source(ABC):
         """The DICOM file that holds each of these slices; empty for other formats."""
         return []
 
-    def findings(self) -> dict[str, str]:
+    def inferred(self) -> dict[str, str]:
         """What was inferred rather than read, for the record."""
         return {}
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
+from ctsel.annotations.lesions import KnownLesion
 from ctsel.pipeline.compressed import Compressed
-from ctsel.scans.lesions import KnownLesion
 from ctsel.scans.scan import Pixels
 
 RING_PIXELS = 4  # the surroundings that a lesion's contrast is taken against

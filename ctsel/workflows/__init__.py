@@ -1,1 +1,1 @@
-"""Each command's work. Workflows own the record and the workers."""
+"""Each command's work."""

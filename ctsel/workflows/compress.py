@@ -8,11 +8,11 @@ from typing import Any
 
 from ctsel.exports.output import file_names
 from ctsel.pipeline.recipe import ARGUMENTS, Recipe
+from ctsel.running.cohort import Cohort
+from ctsel.running.jobs import Output, write_scan
+from ctsel.running.loop import each_scan
+from ctsel.running.session import Session
 from ctsel.store.runs import Run
-from ctsel.workflows.cohort import Cohort
-from ctsel.workflows.loop import each_scan
-from ctsel.workflows.session import Session
-from ctsel.workflows.writing import Output, write_scan
 
 
 def compress(

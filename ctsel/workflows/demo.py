@@ -4,10 +4,10 @@ from pathlib import Path
 from typing import Any
 
 from ctsel.files import replacing
-from ctsel.scans.nifti_writer import write_nifti
-from ctsel.scans.phantom import phantom
-from ctsel.workflows.progress import progress
-from ctsel.workflows.session import Session
+from ctsel.running.progress import progress
+from ctsel.running.session import Session
+from ctsel.scans.formats.volumes.nifti import write_nifti
+from ctsel.synthetic.phantom import phantom
 
 SCANS_A_CLASS = 20
 NODULE_SCANS = 3

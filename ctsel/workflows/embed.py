@@ -4,11 +4,11 @@ from functools import partial
 
 from ctsel.extension.plugin import Range
 from ctsel.pipeline.recipe import EncoderChoice
+from ctsel.running.cohort import Cohort
+from ctsel.running.jobs import embed_scan
+from ctsel.running.loop import each_scan
+from ctsel.running.session import Session
 from ctsel.store.runs import Run
-from ctsel.workflows.cohort import Cohort
-from ctsel.workflows.jobs import embed_scan
-from ctsel.workflows.loop import each_scan
-from ctsel.workflows.session import Session
 
 
 def embed(session: Session, cohort: Cohort, encoder: EncoderChoice, slice_range: Range) -> Run:

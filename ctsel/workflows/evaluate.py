@@ -1,10 +1,10 @@
 """Measure a model on new scans, or an earlier run's predictions."""
 
+from ctsel.running.measuring import measure_run
+from ctsel.running.predicting import Screening, is_original, predicting
+from ctsel.running.session import Session
 from ctsel.store.queries import measured_rows
 from ctsel.store.runs import Run
-from ctsel.workflows.measuring import measure_run
-from ctsel.workflows.predictions import Screening, is_original, predicting
-from ctsel.workflows.session import Session
 
 
 def evaluate(

@@ -11,12 +11,12 @@ from ctsel.files import replacing, unused
 from ctsel.pipeline.cache import Cache
 from ctsel.pipeline.workspace import Workspace
 from ctsel.reports.pictures import coronal, shown, strip, tiles
+from ctsel.running.progress import progress
+from ctsel.running.revisiting import RecordedScan, recorded_scans
+from ctsel.running.session import Session
+from ctsel.running.task import Row
 from ctsel.store.queries import summary
 from ctsel.store.runs import Run
-from ctsel.workflows.progress import progress
-from ctsel.workflows.record import Row
-from ctsel.workflows.recorded import RecordedScan, recorded_scans
-from ctsel.workflows.session import Session
 
 MAX_SLICES_SHOWN = 16
 PIXEL_BUDGET = 150e6  # for all pictures together: some 30 MB of page

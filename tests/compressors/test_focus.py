@@ -14,12 +14,12 @@ from ctsel.compressors.focus import focus
 from ctsel.compressors.focus.cover import best_cover
 from ctsel.compressors.focus.scales import Field
 from ctsel.errors import UsageError
-from ctsel.scans.discovery import read
+from ctsel.scans.discovery.search import read
+from ctsel.scans.formats.array import from_array
 from ctsel.scans.imaging import lung_window
 from ctsel.scans.implant import implant
 from ctsel.scans.lungs import find_lungs
-from ctsel.scans.memory import from_array
-from ctsel.scans.phantom import phantom
+from ctsel.synthetic.phantom import phantom
 
 
 def picks(scan, m, lungs=None, **options):

@@ -14,9 +14,9 @@ from pydicom.dataset import Dataset
 from pydicom.encaps import encapsulate
 
 from ctsel.errors import ScanError
-from ctsel.scans.dicom.elements import NAMES
-from ctsel.scans.dicom.file import DicomFile
-from ctsel.scans.discovery import find_scans, read
+from ctsel.scans.discovery.search import find_scans, read
+from ctsel.scans.formats.dicom.elements import NAMES
+from ctsel.scans.formats.dicom.file import DicomFile
 from tests.writers import chest, dicom_slices, enhanced, save_dicom, write_dicom
 
 HU = chest()

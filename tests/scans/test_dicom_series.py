@@ -10,9 +10,9 @@ from pydicom import uid
 from pydicom.fileset import FileSet
 
 from ctsel.errors import ScanError
-from ctsel.scans.discovery import find_scans, read
+from ctsel.scans.discovery.search import find_scans, read
+from ctsel.scans.discovery.series import choose
 from ctsel.scans.options import ReadOptions
-from ctsel.scans.series import choose
 from tests.writers import chest, dicom_slices, save_dicom, write_dicom, write_nifti
 
 HU = chest()
@@ -178,7 +178,7 @@ def test_a_coronal_series_is_turned_axial(tmp_path):
     scan = read(save_dicom(tmp_path, coronal(range(40))))
     np.testing.assert_array_equal(scan.pixels([5, 0]), HU[[5, 0]])
     np.testing.assert_allclose(scan.affine, np.diag([0.7, 0.8, -2.5, 1]), atol=1e-9)
-    assert scan.source.findings() == {"turned_from": "coronal"}
+    assert scan.source.inferred() == {"turned_from": "coronal"}
 
 
 @pytest.mark.parametrize("rows", [range(5), [*range(10), *range(10, 40, 2)]])

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from ctsel.errors import ScanError, UsageError
-from ctsel.scans import discovery
-from ctsel.scans.discovery import find_scans, read
+from ctsel.scans.discovery import search
+from ctsel.scans.discovery.search import find_scans, read
 from tests.writers import chest, write_dicom, write_nifti, write_stack
 
 HU = chest(4)
@@ -82,7 +82,7 @@ def test_read_says_why_there_is_not_one_scan(tmp_path):
 
 
 def test_jobs_and_results_travel_and_a_dead_worker_costs_its_folder(tmp_path, monkeypatch):
-    monkeypatch.setattr(discovery, "FILES_A_JOB", 3)
+    monkeypatch.setattr(search, "FILES_A_JOB", 3)
     lay_out(tmp_path, ["a/series", "b/series", "c", "d.nii.gz"])
 
     def travelling(work, jobs):
@@ -97,7 +97,7 @@ def test_jobs_and_results_travel_and_a_dead_worker_costs_its_folder(tmp_path, mo
 
 def test_plain_dicom_needs_no_heavy_import(tmp_path):
     code = (
-        "import sys; from ctsel.scans.discovery import read; read(sys.argv[1]).pixels();"
+        "import sys; from ctsel.scans.discovery.search import read; read(sys.argv[1]).pixels();"
         "assert not {'pydicom', 'nibabel', 'cv2', 'imagecodecs', 'PIL'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code, write_dicom(tmp_path, HU)], check=True)

@@ -8,12 +8,12 @@ import pytest
 from scipy import ndimage
 
 from ctsel.errors import ScanError
-from ctsel.scans.discovery import read
+from ctsel.scans.discovery.search import read
+from ctsel.scans.formats.array import from_array
+from ctsel.scans.formats.volumes.nifti import write_nifti
 from ctsel.scans.implant import implant, noise_hu
 from ctsel.scans.lungs import find_lungs
-from ctsel.scans.memory import from_array
-from ctsel.scans.nifti_writer import write_nifti
-from ctsel.scans.phantom import phantom
+from ctsel.synthetic.phantom import phantom
 
 SCAN = phantom(0, n_slices=100, size=160).scan
 LUNGS = find_lungs(SCAN)

@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from ctsel.scans.discovery import read
+from ctsel.scans.discovery.search import read
+from ctsel.scans.formats.array import ArraySource, from_array
 from ctsel.scans.imaging import lung_window
 from ctsel.scans.lungs import _connected, find_lungs
-from ctsel.scans.memory import ArraySource, from_array
 
 SPACING = (5.0, 3.0, 3.0)
 Z, Y, X = np.ogrid[:80, :120, :120]

@@ -8,9 +8,9 @@ from PIL import Image
 from scipy import ndimage
 
 from ctsel.errors import ScanError
-from ctsel.scans.discovery import find_scans, read
+from ctsel.scans.discovery.search import find_scans, read
+from ctsel.scans.formats.stacks.direction import starts_at_head
 from ctsel.scans.options import ReadOptions
-from ctsel.scans.stacks.direction import starts_at_head
 from tests.writers import chest, windowed, write_dicom, write_stack
 
 HU = chest(12, 80, 96)
@@ -62,13 +62,13 @@ def test_the_direction_is_inferred_recorded_and_can_be_set(tmp_path):
     inferred, told = read(tmp_path), read(tmp_path, ReadOptions(stack_direction="head-first"))
     np.testing.assert_array_equal(inferred.pixels(), GREY)
     np.testing.assert_array_equal(told.pixels(), GREY[::-1])
-    assert inferred.source.findings()["stack_direction"] == "base-first"
+    assert inferred.source.inferred()["stack_direction"] == "base-first"
     assert inferred.key == told.key
     assert inferred.source.fingerprint() != told.source.fingerprint()
 
 
 def test_a_direction_that_the_anatomy_does_not_show_is_called_assumed(tmp_path):
-    findings = read(write_stack(tmp_path, HU[[5] * 8])).source.findings()
+    findings = read(write_stack(tmp_path, HU[[5] * 8])).source.inferred()
     assert findings["stack_direction_basis"].startswith("assumed")
 
 

@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ctsel.errors import ScanError
-from ctsel.scans.discovery import find_scans, read
+from ctsel.scans.discovery.search import find_scans, read
 from tests.writers import chest, nifti_image, write_dicom, write_nifti
 
 HU = chest()

@@ -5,8 +5,8 @@ import nibabel
 import numpy as np
 import pytest
 
-from ctsel.scans.nifti_writer import write_nifti
-from ctsel.workflows.trainer import Trainer
+from ctsel.scans.formats.volumes.nifti import write_nifti
+from ctsel.workflows.train.cross_validation import Trainer
 from tests.commands import ctsel, ctsel_json, refusal, sql, write_phantom
 
 LESIONS = ("benchmark", "lesions", "a.nii", "--range", "scan", "-m", 4, "--lesions")

@@ -7,7 +7,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import ctsel as api
-from ctsel.scans.nifti_writer import write_nifti
+from ctsel.scans.formats.volumes.nifti import write_nifti
 from tests.commands import ctsel, ctsel_json, finished, refusal, sql, start, wait_for, write_phantom
 from tests.writers import write_dicom, write_stack
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import ctsel as api
+from ctsel.scans.formats.volumes.nifti import write_nifti
 from ctsel.scans.lungs import find_lungs
-from ctsel.scans.nifti_writer import write_nifti
 from tests.commands import ctsel, ctsel_json, refusal, sql, write_phantom
 from tests.writers import write_dicom, write_stack
 

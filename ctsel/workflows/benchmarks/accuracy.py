@@ -6,19 +6,18 @@ from dataclasses import asdict
 from ctsel.errors import CtselError, ScanError
 from ctsel.pipeline.inputs import Preparation
 from ctsel.pipeline.recipe import Recipe
+from ctsel.running.cohort import Cohort
+from ctsel.running.labelled import Labelling, for_training
+from ctsel.running.progress import say
+from ctsel.running.session import Session
+from ctsel.running.task import Row
 from ctsel.screening.thresholds import Band
 from ctsel.store.runs import Run
 from ctsel.workflows.benchmarks.grid import grid_options, grid_plugins
-from ctsel.workflows.cases import deal, prepare
-from ctsel.workflows.cohort import Cohort
-from ctsel.workflows.labelled import Labelling, for_training
-from ctsel.workflows.progress import say
-from ctsel.workflows.record import Row
-from ctsel.workflows.session import Session
-from ctsel.workflows.train import record_folds
-from ctsel.workflows.trainer import Trainer, check_network
-from ctsel.workflows.training import Training
-from ctsel.workflows.triage import decide
+from ctsel.workflows.train.cases import Training, deal, prepare
+from ctsel.workflows.train.command import record_folds
+from ctsel.workflows.train.cross_validation import Trainer, check_network
+from ctsel.workflows.triage.command import decide
 
 
 def benchmark_accuracy(

@@ -4,15 +4,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
 
+from ctsel.annotations.lesions import Annotation, KnownLesion
 from ctsel.extension.compressor import Context, Selection
 from ctsel.pipeline.compress import apply
 from ctsel.pipeline.compressed import Compressed
 from ctsel.pipeline.recipe import Recipe
 from ctsel.pipeline.workspace import Workspace
-from ctsel.scans.lesions import Annotation, KnownLesion
+from ctsel.running.task import Record, Row
 from ctsel.scans.scan import Scan
 from ctsel.screening.retention import keeps, keeps_centre, surviving_contrast
-from ctsel.workflows.record import Record, Row
 
 RANDOM_DRAWS = 200
 

@@ -9,20 +9,20 @@ from pathlib import Path
 
 import numpy as np
 
+from ctsel.annotations.lesions import read_annotations
 from ctsel.extension.plugin import CompressorPlugin
 from ctsel.files import replacing, unused
 from ctsel.pipeline.recipe import Recipe
-from ctsel.scans.discovery import Problem
-from ctsel.scans.lesions import read_annotations
+from ctsel.running.cohort import Cohort
+from ctsel.running.loop import each_scan
+from ctsel.running.session import Session
+from ctsel.scans.problem import Problem
 from ctsel.screening.metrics import Metrics, percentiles, resamples, wilson
 from ctsel.store.database import Row
 from ctsel.store.queries import summary
 from ctsel.store.runs import Run
 from ctsel.workflows.benchmarks.grid import grid_options, grid_plugins
 from ctsel.workflows.benchmarks.lesion_job import measure_scan, random
-from ctsel.workflows.cohort import Cohort
-from ctsel.workflows.loop import each_scan
-from ctsel.workflows.session import Session
 
 SIZE_LIMITS_MM = (8, 20)
 SIZES = ("under 8 mm", "8 to 20 mm", "20 mm and more")

@@ -18,6 +18,12 @@ from ctsel.extension.registry import registry
 from ctsel.pipeline.cache import Cache
 from ctsel.pipeline.recipe import Recipe
 from ctsel.pipeline.workspace import Workspace
+from ctsel.running.cohort import Cohort
+from ctsel.running.jobs import read_scan, screen_scan
+from ctsel.running.loop import each_scan
+from ctsel.running.progress import say
+from ctsel.running.session import Session
+from ctsel.running.task import Task, work
 from ctsel.scans.scan import Scan
 from ctsel.screening import scoring
 from ctsel.screening.metrics import Metrics
@@ -26,12 +32,6 @@ from ctsel.store.queries import stage_seconds
 from ctsel.store.runs import Run
 from ctsel.store.schema import PER_SCAN
 from ctsel.workflows.benchmarks.grid import grid_options, grid_plugins
-from ctsel.workflows.cohort import Cohort
-from ctsel.workflows.jobs import read_scan, screen_scan
-from ctsel.workflows.loop import each_scan
-from ctsel.workflows.progress import say
-from ctsel.workflows.record import Task, work
-from ctsel.workflows.session import Session
 
 MEMORY_SAMPLE_S = 0.05
 

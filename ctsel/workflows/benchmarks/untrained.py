@@ -13,7 +13,6 @@ from ctsel.pipeline.cache import Cache
 from ctsel.pipeline.inputs import Preparation
 from ctsel.pipeline.recipe import Recipe
 from ctsel.pipeline.workspace import Workspace
-from ctsel.scans.phantom import phantom
 from ctsel.screening import scoring
 from ctsel.screening.calibration import Calibration
 from ctsel.screening.model import Model, card_of, load_model
@@ -21,6 +20,7 @@ from ctsel.screening.model_file import write_model
 from ctsel.screening.network import Network
 from ctsel.screening.prediction import Judge
 from ctsel.screening.thresholds import Band
+from ctsel.synthetic.phantom import phantom
 
 
 @contextmanager

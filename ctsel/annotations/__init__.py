@@ -1,0 +1,1 @@
+"""What people say of scans: labels, lesions, and the tables that hold them."""

@@ -1,0 +1,1 @@
+"""What commands share: the session, the cohort, the loop over it and its workers."""

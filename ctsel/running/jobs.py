@@ -1,0 +1,117 @@
+"""What each command does to one scan, in a worker. It imports no database code."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from ctsel.exports.formats import WRITERS, marked_folder
+from ctsel.exports.output import PREVIEWS, staged, write_sidecar
+from ctsel.extension.plugin import Range
+from ctsel.pipeline.compress import apply
+from ctsel.pipeline.compressed import Compressed
+from ctsel.pipeline.inputs import Preparation
+from ctsel.pipeline.recipe import EncoderChoice, Recipe
+from ctsel.pipeline.workspace import Workspace
+from ctsel.running.task import Record, Row
+from ctsel.screening.model import Model, facts_of
+from ctsel.screening.prediction import Facts, Prediction
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A scan whose classifier input lies in the cache."""
+
+    key: str
+    facts: Facts
+    scan_key: str
+    likeness: str
+    encoder_hashes: dict[str, str]
+
+
+def read_scan(workspace: Workspace, record: Record) -> None:
+    record.result["lungs_found"] = workspace.lungs.found
+
+
+def embed_scan(
+    encoder: EncoderChoice, slice_range: Range, workspace: Workspace, record: Record
+) -> None:
+    span = range(*workspace.anatomy.span) if slice_range == "lungs" else range(len(workspace.scan))
+    workspace.features(encoder, span)
+    record.result |= {"range_start": span.start, "range_stop": span.stop}
+
+
+def prepare_scan(
+    preparations: Mapping[int | None, Preparation], workspace: Workspace, record: Record
+) -> dict[int | None, Prepared]:
+    """For each cell's run id, or None for the command's own run. The scan is read once for all."""
+    prepared = {}
+    record.result |= {"kind": workspace.kind, "likeness": workspace.likeness}
+    for run_id, preparation in preparations.items():
+        compressed, _ = preparation(workspace)
+        (record if run_id is None else record.cells[run_id]).compression(compressed)
+        prepared[run_id] = Prepared(
+            preparation.key(workspace),
+            facts_of(workspace, compressed),
+            workspace.scan.key,
+            workspace.likeness,
+            workspace.weights_hashes,
+        )
+    return prepared
+
+
+def screen_scan(model: Model, workspace: Workspace, record: Record) -> None:
+    compressed, prediction = model.assess(workspace)
+    record.compression(compressed)
+    record.result |= {
+        "kind": workspace.kind,
+        "likeness": workspace.likeness,
+        "lungs_found": workspace.anatomy.found,
+    }
+    record.tables["predictions"] = [prediction_row(prediction)]
+
+
+def prediction_row(prediction: Prediction) -> Row:
+    return {
+        name: getattr(prediction, name)
+        for name in ("probability", "predicted", "key_slices", "doubt")
+    }
+
+
+@dataclass(frozen=True)
+class Output:
+    folder: Path
+    format: str
+    preview: bool
+    scratch: Path
+    """The run's own hidden folder in `folder`, so that a killed run's leftovers are known."""
+
+
+def write_scan(
+    recipe: Recipe, output: Output, name: str, workspace: Workspace, record: Record
+) -> None:
+    compressed = apply(recipe, workspace)
+    record.compression(compressed)
+    if output.format != "none":
+        with workspace.stopwatch("write"), staged(output.scratch, output.folder) as stage:
+            written = WRITERS[output.format](compressed, stage / name)
+            write_sidecar(stage / f"{name}.json", compressed, recipe)
+        record.result["output"] = str(output.folder / written.name)
+    if output.preview:
+        with workspace.stopwatch("preview"):
+            _preview(compressed, recipe, workspace, output, name)
+
+
+def _preview(
+    compressed: Compressed, recipe: Recipe, workspace: Workspace, output: Output, name: str
+) -> None:
+    from ctsel.reports.pictures import contact_sheet
+
+    scan, encoder = compressed.scan, f", {compressed.encoder}" if compressed.encoder else ""
+    title = (
+        f"{scan.id}: {len(compressed)} of {len(scan)} slices by {recipe.method} (range "
+        f"{recipe.range}{encoder})"
+    )
+    sheet = contact_sheet(compressed, workspace.lungs, workspace.aspect, title)
+    with staged(output.scratch, output.folder / PREVIEWS) as stage:
+        marked_folder(output.folder / PREVIEWS)
+        sheet.save(stage / f"{name}.png", compress_level=2)

@@ -1,0 +1,157 @@
+"""A cohort with its labels: which scans take part, and in which class."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ctsel.annotations.labels import (
+    HOW,
+    Label,
+    folder_labels,
+    glob_labels,
+    ordered_classes,
+    table_labels,
+)
+from ctsel.errors import UsageError
+from ctsel.running.cohort import Cohort
+from ctsel.running.session import Session
+from ctsel.scans.discovery.search import Found
+from ctsel.scans.discovery.series import RULE
+from ctsel.scans.problem import Problem
+from ctsel.scans.scan import Scan
+
+Labels = dict[Scan | Problem, Label]
+
+
+@dataclass(frozen=True)
+class Labelling:
+    table: Path | None = None
+    classes: Sequence[str] = ()
+    negative: str | None = None
+    balance: bool = False
+    min_slices: int = 0
+
+
+@dataclass(frozen=True)
+class Labelled:
+    found: Found
+    labels: Labels
+    classes: list[str]
+    """The negative one first."""
+    options: dict[str, Any]
+
+
+def for_training(session: Session, cohort: Cohort, labelling: Labelling, seed: int) -> Labelled:
+    found = cohort.require_scans(cohort.find(session))
+    known = [*labelling.classes, *filter(None, [labelling.negative])]
+    labels = _labels(found, cohort, labelling.table, known)
+    if not labels:
+        first_row = [
+            f"{problem.reason}" for problem in found.skipped if problem.path == labelling.table
+        ][:1]
+        raise UsageError(" ".join(["No scan has a label.", *first_row, HOW]))
+    present = {label.name for label in labels.values()}
+    if missing := [name for name in labelling.classes if name not in present]:
+        raise UsageError(
+            f"No scan has the class {missing[0]!r}. There are: {', '.join(sorted(present)[:12])}."
+        )
+    _keep_classes(found, labels, labelling.classes or list(present), "is not among --classes")
+    fewest = labelling.min_slices
+    _skip(
+        found,
+        lambda s: (
+            isinstance(s, Scan)
+            and len(s) < fewest
+            and f"it has under {fewest} slices (--min-slices)"
+        ),
+    )
+    cohort.require_scans(cohort.choose(found, one_per_study=True))
+    counts = Counter(labels[scan].name for scan in found)
+    classes = ordered_classes(set(labelling.classes) or counts, labelling.negative)
+    if labelling.balance:
+        drawn, seats = set(), dict.fromkeys(counts, min(counts.values()))
+        for index in np.random.default_rng(seed).permutation(len(found)):
+            seats[name := labels[found[index]].name] -= 1
+            if seats[name] >= 0:
+                drawn.add(found[index])
+        _skip(
+            found,
+            lambda s: isinstance(s, Scan) and s not in drawn and "it was not drawn by --balance",
+        )
+    options = {"classes": classes, "balance": labelling.balance, "min_slices": fewest}
+    return Labelled(found, labels, classes, _options(cohort, labelling.table) | options)
+
+
+def for_model(
+    session: Session, cohort: Cohort, table: Path | None, classes: list[str], *, need_labels: bool
+) -> Labelled:
+    """Without `need_labels` every scan stays, and folders count only if all name classes."""
+    found = cohort.require_scans(cohort.find(session))
+    labels = _labels(found, cohort, table, classes)
+    usable = {item: label for item, label in labels.items() if label.name in classes}
+    reason = f"is none of the model's ({', '.join(classes)})"
+    if need_labels:
+        if not usable:
+            raise UsageError(
+                f"No scan is labelled {' or '.join(classes)}. "
+                "Put them in folders of those names or "
+                "give --labels FILE. `ctsel triage` screens unlabelled scans."
+            )
+        _keep_classes(found, labels, classes, reason)
+    elif table or cohort.classes:
+        others = [(item, label.name) for item, label in labels.items() if item not in usable]
+        found.skipped += [
+            Problem(item.path, f"only its label: {name!r} {reason}") for item, name in others
+        ]
+    elif not all(scan in usable for scan in found):
+        usable = {}
+    cohort.require_scans(cohort.choose(found, one_per_study=True))
+    return Labelled(found, usable, classes, _options(cohort, table))
+
+
+def _options(cohort: Cohort, table: Path | None) -> dict[str, Any]:
+    rule = {} if cohort.series == "all" else {"series_rule": RULE}
+    return {**cohort.options(), **rule, "labels": table and table.absolute()}
+
+
+def _labels(found: Found, cohort: Cohort, table: Path | None, known: Sequence[str]) -> Labels:
+    items: list[Scan | Problem] = [*found, *found.failed]
+    roots = [Path(path) for path in cohort.paths]
+    if table and cohort.classes:
+        raise UsageError("Give labels either with --labels or as LABEL=GLOB, not both.")
+    if table:
+        labels, unused = table_labels(table, items)
+        found.skipped += unused
+    elif cohort.classes:
+        labels = glob_labels(list(zip(roots, cohort.classes, strict=True)), items)
+    else:
+        labels = folder_labels(roots, items, known)
+    # Names that differ only in case are one name.
+    names = {name.casefold(): name for name in [*sorted(x.name for x in labels.values()), *known]}
+    patients = {x.patient.casefold(): x.patient for x in labels.values()}
+    return {
+        item: replace(x, name=names[x.name.casefold()], patient=patients[x.patient.casefold()])
+        for item, x in labels.items()
+    }
+
+
+def _keep_classes(
+    found: Found, labels: Mapping[Scan | Problem, Label], classes: Sequence[str], otherwise: str
+) -> None:
+    def reason(item: Scan | Problem) -> str | bool:
+        if item not in labels:
+            return isinstance(item, Scan) and "it has no label"
+        return labels[item].name not in classes and f"its class {labels[item].name!r} {otherwise}"
+
+    _skip(found, reason)
+
+
+def _skip(found: Found, reason_for: Callable[[Scan | Problem], str | bool]) -> None:
+    reasons = {item: reason for item in (*found, *found.failed) if (reason := reason_for(item))}
+    found.skipped += [Problem(item.path, str(reason)) for item, reason in reasons.items()]
+    found[:] = [scan for scan in found if scan not in reasons]
+    found.failed = [problem for problem in found.failed if problem not in reasons]

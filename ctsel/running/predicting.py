@@ -1,0 +1,144 @@
+"""Giving a run its predictions: from a model on new scans, or from an earlier run."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from ctsel.errors import UsageError
+from ctsel.running.cohort import Cohort
+from ctsel.running.jobs import screen_scan
+from ctsel.running.labelled import Labelled, for_model
+from ctsel.running.loop import each_scan
+from ctsel.running.session import Session
+from ctsel.scans.scan import Scan
+from ctsel.screening.model import Model
+from ctsel.screening.model_file import Card, read_card
+from ctsel.store.queries import scan_rows
+from ctsel.store.runs import Run
+
+COPIED_TABLES = ("results", "skipped", "slices", "predictions")
+COPIED_COLUMNS = ("method", "m", "seed", "range", "encoder", "classifier", "weights_hash")
+COPIED_DETAILS = ("classes", "model", "model_sha256", "features")
+
+
+@dataclass(frozen=True)
+class Screening:
+    """A model and the scans to try it on."""
+
+    folder: Path
+    card: Card
+    model: Model
+    labelled: Labelled
+
+    @classmethod
+    def of(
+        cls,
+        session: Session,
+        cohort: Cohort,
+        folder: Path | None,
+        table: Path | None,
+        weights: Path | None,
+        *,
+        need_labels: bool,
+    ) -> "Screening | None":
+        """None where the command is to work from an earlier run."""
+        if not cohort.paths and not folder and not table:
+            return None
+        if not cohort.paths or not folder:
+            raise UsageError("To screen scans, give both their PATH and --model MODEL.")
+        card = read_card(folder)
+        model = Model.of(folder, card, weights=weights)
+        labelled = for_model(
+            session, cohort, table, card["judge"]["classes"], need_labels=need_labels
+        )
+        return cls(folder.absolute(), card, model, labelled)
+
+
+@contextmanager
+def predicting(
+    session: Session, command: str, source: Screening | Run, options: Mapping[str, Any]
+) -> Iterator[Run]:
+    """A run that has its predictions when the block starts."""
+    if isinstance(source, Run):
+        with session.running(
+            command, {**source.row["options"], **options, "run": source.id}
+        ) as run:
+            _copy(source, run)
+            yield run
+        return
+    model, labelled = source.model, source.labelled
+    settings = {**model.preparation.recipe.arguments(), "classifier": model.network.classifier}
+    options = {**labelled.options, **settings, **options, "model": source.folder}
+    with session.running(command, options, model.plugins, model.network.sha256) as run:
+        run.note(
+            classes=labelled.classes,
+            model=str(source.folder),
+            model_sha256=model.network.sha256,
+            features=source.card["features"],
+        )
+        each_scan(
+            session,
+            run,
+            labelled.found,
+            lambda _: partial(screen_scan, model),
+            "Screening",
+            labels=labelled.labels,
+        )
+        _label(run, source)
+        yield run
+
+
+def is_original(run: Run) -> bool:
+    """Whether a run made predictions of its own."""
+    return run.row["source_id"] is None and bool(run.select("predictions"))
+
+
+def _copy(source: Run, run: Run) -> None:
+    row = source.row
+    with run.database.writing():
+        for table in COPIED_TABLES:
+            run.replace(table, source.select(table))
+        run.update(source_id=source.id, **{name: row[name] for name in COPIED_COLUMNS})
+        run.note(**{name: row["details"].get(name) for name in COPIED_DETAILS})
+
+
+def _label(run: Run, screening: Screening) -> None:
+    """Give each prediction its label, and leave out of the figures what the model has seen."""
+    seen = {name for names in screening.card["training_scans"] for name in names}
+    patients, roots = _training_patients(run, screening.model.network.sha256)
+    declared = {
+        scan.id
+        for scan in screening.labelled.found
+        if _declares_patient(scan, screening.labelled)
+        or any(root in roots for root in (scan.path, *scan.path.parents))
+    }
+    with run.database.writing():
+        for row in scan_rows(run):
+            left_out = None
+            if row["key"] in seen or row["likeness"] in seen:
+                left_out = "the model was trained or calibrated on them"
+            elif row["patient"] in patients and row["name"] in declared:
+                left_out = "the model was trained or calibrated on their patient"
+            values = {"label": row["label"], "left_out": left_out}
+            run.database.update("predictions", values, run_id=run.id, scan_id=row["scan_id"])
+
+
+def _declares_patient(scan: Scan, labelled: Labelled) -> bool:
+    """A folder's name stands for a patient only within its own cohort: every cohort has a `1`."""
+    return scan.format == "dicom" or (
+        scan in labelled.labels and bool(labelled.labels[scan].patient)
+    )
+
+
+def _training_patients(run: Run, model_sha256: str) -> tuple[set[str], set[Path]]:
+    """The model's patients and folders, if this database saw it trained."""
+    for row in run.database.select("runs", command="train"):
+        if row["details"].get("model_sha256") == model_sha256:
+            results = Run(run.database, row["id"]).select("results", status="done")
+            return {result["patient"] for result in results}, set(
+                map(Path, row["options"]["paths"])
+            )
+    return set(), set()

@@ -1,0 +1,94 @@
+"""A worker's side of the cohort loop: one job on one scan, and the rows that it leaves."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ctsel.errors import PluginError, ScanError, is_expected
+from ctsel.pipeline.cache import Cache
+from ctsel.pipeline.compressed import Compressed
+from ctsel.pipeline.workspace import Workspace
+from ctsel.scans.scan import Scan
+
+Row = dict[str, Any]
+
+
+@dataclass
+class Rows:
+    """What one scan adds to one run."""
+
+    run: Row = field(default_factory=dict)
+    result: Row = field(default_factory=dict)
+    tables: dict[str, list[Row]] = field(default_factory=dict)
+
+    def compression(self, compressed: Compressed) -> None:
+        span, none = compressed.span, [None] * len(compressed)
+        self.result |= {"range_start": span.start, "range_stop": span.stop}
+        self.result["lungs_found"] = compressed.lungs_found
+        if compressed.encoder:
+            self.run["encoder"] = compressed.encoder
+        columns = {
+            "place": compressed.places,
+            "slice_index": compressed.indices or none,
+            "position_mm": compressed.positions_mm or none,
+            "reason": compressed.reasons or none,
+            "mark": compressed.marks or none,
+        }
+        rows = zip(*columns.values(), strict=True)
+        self.tables["slices"] = [dict(zip(columns, row, strict=True)) for row in rows]
+
+
+@dataclass
+class Record(Rows):
+    """The rows for the command's own run, and for each of its cells by run id."""
+
+    cells: dict[int, Rows] = field(default_factory=lambda: defaultdict(Rows))
+    key: str | None = None
+    value: Any = None
+
+
+Job = Callable[[Workspace, Record], Any]
+
+
+@dataclass(frozen=True)
+class Task:
+    scan: Scan
+    job: Job
+    cache: Cache
+    device: str
+    done: Row | None = None
+    """The scan's result in an interrupted run."""
+
+
+def work(task: Task) -> Record | ScanError | None:
+    """None if the result stands already. An error that would meet every scan is raised."""
+    workspace, record = Workspace(task.scan, task.cache, task.device), Record()
+    try:
+        done = task.done
+        if (
+            done
+            and done["fingerprint"] == workspace.fingerprint
+            and Path(done["output"] or "").exists()
+        ):
+            return None
+        record.value = task.job(workspace, record)
+        record.result |= {
+            "fingerprint": workspace.fingerprint,
+            "findings": workspace.source.inferred() or None,
+        }
+        record.key = workspace.scan.key
+    except (ScanError, PluginError) as error:
+        return ScanError(str(error))
+    except Exception as error:
+        if is_expected(error):
+            raise
+        return ScanError(f"it met an unexpected {type(error).__name__}: {error}")
+    if workspace.device_used != "cpu":
+        record.run["device"] = workspace.device_used
+    if workspace.weights_hashes:
+        record.run["weights_hash"] = " ".join(sorted(set(workspace.weights_hashes.values())))
+    seconds = workspace.stopwatch.seconds
+    record.tables["timings"] = [{"stage": stage, "seconds": s} for stage, s in seconds.items()]
+    return record

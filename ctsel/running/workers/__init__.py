@@ -1,0 +1,1 @@
+"""Where jobs run: in processes on this computer, or on Dask."""

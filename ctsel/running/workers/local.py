@@ -1,0 +1,132 @@
+"""Worker processes on this computer. One that dies costs its own job and no other."""
+
+import os
+import pickle
+import subprocess
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from queue import LifoQueue
+from typing import Any, Protocol
+
+from ctsel.cores import cores, share
+from ctsel.errors import ScanError
+from ctsel.pipeline import host
+from ctsel.pipeline.lookahead import ahead
+from ctsel.running.workers.process import send
+
+JOBS_AHEAD = 4  # for each worker
+ENVIRONMENT = {
+    # The cores are shared out by scan, so threads within a scan would only compete.
+    **dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"], "1"),
+    # glibc would hand each freed array back to the system and fault the next one in afresh.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
+}
+
+
+class Workers(Protocol):
+    def map(self, function: Callable[[Any], Any], jobs: Iterable[Any]) -> Iterator[Any]:
+        """Results in order, with a ScanError in place of each job that killed its worker."""
+
+    def close(self) -> None: ...
+
+
+def crash(detail: str) -> ScanError:
+    return ScanError(
+        f"the process working on it died ({detail}), from a decoder's or a plug-in's crash "
+        "or for lack of memory. Check its files, or lower --workers."
+    )
+
+
+class Worker:
+    def __init__(self) -> None:
+        self.process: subprocess.Popen[bytes] | None = None
+
+    def start(self) -> subprocess.Popen[bytes]:
+        if self.process is None:
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "ctsel.running.workers.process"],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                env=os.environ | ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(sys.path)},
+                start_new_session=True,  # Ctrl-C is the parent's to handle
+            )
+        return self.process
+
+    def run(self, function: Callable[[Any], Any], job: Any) -> Any:
+        process: Any = self.start()
+        try:
+            send(process.stdin, share.get(), function, job)
+            kind, value = pickle.load(process.stdout)
+            while kind == "call":
+                send(process.stdin, *_answer(value))
+                kind, value = pickle.load(process.stdout)
+        except (EOFError, BrokenPipeError, pickle.UnpicklingError):
+            return crash(f"status {self.stop()}")
+        if kind == "error":
+            raise value
+        return value
+
+    def stop(self) -> int | None:
+        process, self.process = self.process, None
+        if process is None:
+            return None
+        with suppress(BrokenPipeError), process:
+            process.kill()
+        return process.returncode
+
+
+class LocalWorkers:
+    def __init__(self, count: int) -> None:
+        self._workers = [Worker() for _ in range(count)]
+        self._threads = ThreadPoolExecutor(count)
+        self._idle: LifoQueue[Worker] = LifoQueue()  # so that few jobs start few processes
+        for worker in self._workers:
+            self._idle.put(worker)
+        self._workers[-1].start()
+
+    def map(self, function: Callable[[Any], Any], jobs: Iterable[Any]) -> Iterator[Any]:
+        jobs = list(jobs)
+        threads = max(1, cores() // max(1, min(len(jobs), len(self._workers))))
+
+        def submit(job: Any) -> Future[Any]:
+            return self._threads.submit(self._run, threads, function, job)
+
+        for future in ahead(submit, jobs, JOBS_AHEAD * len(self._workers)):
+            yield future.result()
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        for worker in self._workers:
+            if process := worker.process:
+                process.kill()
+        self._threads.shutdown()
+        for worker in self._workers:
+            worker.stop()
+
+    def _run(self, threads: int, function: Callable[[Any], Any], job: Any) -> Any:
+        share.set(threads)
+        worker = self._idle.get()
+        try:
+            return worker.run(function, job)
+        finally:
+            self._idle.put(worker)
+
+
+class NoWorkers:
+    """Everything in this process, for debuggers and profilers."""
+
+    def map(self, function: Callable[[Any], Any], jobs: Iterable[Any]) -> Iterator[Any]:
+        return map(function, jobs)
+
+    def close(self) -> None:
+        pass
+
+
+def _answer(call: tuple[Any, ...]) -> tuple[str, Any]:
+    try:
+        return "result", host.on_host(*call)
+    except Exception as error:
+        return "error", error

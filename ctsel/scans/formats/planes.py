@@ -1,0 +1,107 @@
+"""What all formats share: stored planes go straight into an oriented volume."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+
+from ctsel.cores import threads
+from ctsel.scans.geometry import Orientation
+from ctsel.scans.hounsfield import looks_hounsfield, not_hounsfield
+from ctsel.scans.scan import Indices, Pixels, Source
+
+MAX_THREADS = 8
+SAMPLE_SLICES = 7
+
+Put = Callable[[int, Callable[[Pixels], None]], None]
+"""Takes a plane's number and a function that writes that plane into the array given to it."""
+
+
+def spread(n: int, k: int = SAMPLE_SLICES) -> Indices:
+    """Up to k indices, evenly over n slices."""
+    return np.unique((2 * np.arange(k) + 1) * n // (2 * k))
+
+
+def in_threads(work: Callable[[int], None], planes: Iterable[int]) -> None:
+    """Codecs release the GIL."""
+    count = min(MAX_THREADS, threads())
+    with ThreadPoolExecutor(count) as pool:
+        list((pool.map if count > 1 else map)(work, planes))
+
+
+@dataclass(frozen=True, eq=False)
+class PlaneSource(Source):
+    """Hounsfield units stored plane by plane, along any axis."""
+
+    orientation: Orientation
+    remedy: ClassVar[str] = "Use the scan as the scanner wrote it, not windowed or normalised."
+
+    @abstractmethod
+    def decode(self, planes: list[int], put: Put) -> None:
+        """Call `put` for each of these planes, which are distinct and ascending."""
+
+    def read(self, indices: Indices) -> Pixels:
+        pixels = self.unchecked(indices)
+        # A few slices may hold no air or no tissue, so only the whole scan can be refused.
+        if len(pixels) and not looks_hounsfield(pixels):
+            sample = self.unchecked(spread(self.orientation.shape[0]))
+            if not looks_hounsfield(sample):
+                raise not_hounsfield(sample, self.remedy)
+        return pixels
+
+    def unchecked(self, indices: Indices) -> Pixels:
+        n, rows, columns = self.orientation.shape
+        along = indices if self.orientation.steps[0] > 0 else n - 1 - indices
+        pixels = np.empty((len(indices), rows, columns), np.int16)
+        stored = self.orientation.as_stored(pixels)
+        if self.orientation.axial:
+            slots = {plane: slot for slot, plane in enumerate(along.tolist())}
+            self.decode(sorted(slots), lambda plane, write: write(stored[slots[plane]]))
+            for slot, plane in enumerate(along.tolist()):
+                if slots[plane] != slot:
+                    pixels[slot] = pixels[slots[plane]]
+            return pixels
+
+        axis, shape = self.orientation.axes[0], list(stored.shape)
+        shape[axis] = n
+
+        def put(plane: int, write: Callable[[Pixels], None]) -> None:
+            whole = np.empty(shape[1:], np.int16)
+            write(whole)
+            stored[plane] = whole.take(along, axis - 1)
+
+        self.decode(list(range(len(stored))), put)
+        return pixels
+
+
+@dataclass(frozen=True, eq=False)
+class Kept(Source):
+    """A source that is decoded whole at the first read, and then served from memory."""
+
+    source: PlaneSource
+
+    @cached_property
+    def volume(self) -> Pixels:
+        return self.source.read(np.arange(self.source.orientation.shape[0]))
+
+    def read(self, indices: Indices) -> Pixels:
+        volume = self.volume
+        if np.array_equal(indices, np.arange(len(volume))):  # handed over, not held twice
+            return vars(self).pop("volume")
+        return volume[indices]
+
+    def key(self) -> str:
+        return self.source.key()
+
+    def fingerprint(self) -> str:
+        return self.source.fingerprint()
+
+    def original_files(self, indices: Indices) -> list[bytes]:
+        return self.source.original_files(indices)
+
+    def inferred(self) -> dict[str, str]:
+        return self.source.inferred()

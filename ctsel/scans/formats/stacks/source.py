@@ -1,0 +1,112 @@
+"""The pixels of an image stack."""
+
+import os
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from ctsel.errors import ScanError
+from ctsel.scans.formats.folder import Folder, content_hash
+from ctsel.scans.formats.planes import in_threads, spread
+from ctsel.scans.formats.stacks.image import Header, grey, read_image
+from ctsel.scans.hounsfield import looks_hounsfield, looks_like_labels, not_hounsfield, rescale
+from ctsel.scans.options import ReadOptions
+from ctsel.scans.problem import NotAScan, reading
+from ctsel.scans.scan import Indices, Pixels, Source
+
+DIRECTION_SLICES = 12
+MAX_GREY_SPREAD = 16  # between channels; JPEG leaves a little
+MAX_COLOUR_SHARE = 0.002
+JPEG_RINGING = 32
+MIN_MID_GREY_SHARE = 0.1  # of what is white
+
+
+def _black_and_white(image: Pixels) -> bool:
+    """A mask saved as JPEG has many grey levels, but hardly any in the middle."""
+    white = np.count_nonzero(image > 255 - JPEG_RINGING)
+    middle = np.count_nonzero(image > JPEG_RINGING) - white
+    return image.dtype == np.uint8 and bool(
+        middle < MIN_MID_GREY_SHARE * min(white, image.size - white)
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class StackSource(Source):
+    folder: Folder
+    names: NDArray[np.bytes_]
+    """In the order of their numbers."""
+    header: Header
+    options: ReadOptions
+
+    def read(self, indices: Indices) -> Pixels:
+        base_first = self._direction[0] == "base-first"
+        return self._decode(len(self.names) - 1 - indices if base_first else indices)
+
+    def _decode(self, files: Indices) -> Pixels:
+        rows, columns, bits = self.header
+        pixels = np.empty((len(files), rows, columns), np.uint8 if bits == 8 else np.int16)
+
+        def decode(i: int) -> None:
+            name = os.fsdecode(self.names[files[i]])
+            image = grey(read_image(self.folder, name))
+            if image.shape != (rows, columns) or (image.dtype == np.uint8) != (bits == 8):
+                raise ScanError(f"{name} has changed since its header was read. Run this again.")
+            if bits == 8:
+                pixels[i] = image
+            else:
+                rescale(image, 1, self.options.stack_offset or 0, pixels[i])
+
+        in_threads(decode, range(len(files)))
+        return pixels
+
+    def check_content(self) -> None:
+        """Refuse what no header shows: masks, colour previews, and a wrong offset."""
+        n = len(self.names)
+        for i in dict.fromkeys([n // 2, n // 4, 3 * n // 4]):
+            image = read_image(self.folder, os.fsdecode(self.names[i]))
+            if image.ndim == 3:
+                coloured = np.ptp(image[::2, ::2], axis=2) > MAX_GREY_SPREAD
+                if coloured.mean() > MAX_COLOUR_SHARE:
+                    raise NotAScan(f"{n} colour images, such as previews or overlays")
+            if not (looks_like_labels(grey(image)) or _black_and_white(grey(image))):
+                break
+        else:
+            raise NotAScan(f"{n} masks or blank images")
+        if self.header.bits == 8:
+            return
+        remedy = "Give --stack-offset, so that HU = stored + offset; often -1024 or -32768."
+        if self.options.stack_offset is None:
+            raise ScanError(f"16-bit images have no standard offset to Hounsfield units. {remedy}")
+        if not looks_hounsfield(sample := self._decode(spread(n, 3))):
+            raise not_hounsfield(sample, remedy)
+
+    @cached_property
+    def _direction(self) -> tuple[str, str]:
+        if self.options.stack_direction != "auto":
+            return self.options.stack_direction, "--stack-direction"
+        from ctsel.scans.formats.stacks.direction import starts_at_head  # imports OpenCV
+
+        head_first = starts_at_head(self._decode(spread(len(self.names), DIRECTION_SLICES)))
+        if head_first is None:
+            return "head-first", "assumed, as the anatomy does not show it; see --stack-direction"
+        return "head-first" if head_first else "base-first", "inferred from the lungs"
+
+    def inferred(self) -> dict[str, str]:
+        direction, basis = self._direction
+        return {"stack_direction": direction, "stack_direction_basis": basis}
+
+    def key(self) -> str:
+        return self._key
+
+    @cached_property
+    def _key(self) -> str:
+        with reading("an image"):
+            return content_hash((self.folder, os.fsdecode(name)) for name in self.names)
+
+    def fingerprint(self) -> str:
+        offset = self.options.stack_offset if self.header.bits == 16 else None
+        choices = f"{self.key()} {self.options.stack_direction} {offset}"
+        return xxhash.xxh3_128_hexdigest(choices.encode())

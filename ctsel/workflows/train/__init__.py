@@ -1,0 +1,1 @@
+"""`ctsel train`."""

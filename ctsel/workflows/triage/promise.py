@@ -1,0 +1,58 @@
+"""Setting a model's band from stated error rates."""
+
+from collections.abc import Iterable
+from dataclasses import asdict
+from pathlib import Path
+
+from ctsel.errors import UsageError
+from ctsel.running.measuring import patients_of
+from ctsel.screening.folds import one_each
+from ctsel.screening.model_file import Card, write_card
+from ctsel.screening.thresholds import Band, Rates, Sample
+from ctsel.store.queries import measured_rows, scan_rows
+from ctsel.store.runs import Run
+
+
+def check_bound(card: Card | None, rates: Rates, labels: Iterable[str]) -> None:
+    """Refuse before any work what neither these labels nor the held-out patients could give."""
+    if card is None:
+        raise UsageError(
+            "--max-miss and --max-false-alarm set a model's band, and this run's model is not "
+            "where it was. Give PATH and --model."
+        )
+    is_ill = [label != card["judge"]["classes"][0] for label in labels]
+    at_best = Sample([0] * sum(is_ill), [0] * (len(is_ill) - sum(is_ill)))
+    rates.require(max(at_best, Sample(**card["held_out"]), key=rates.sufficiency))
+
+
+def bound(run: Run, card: Card, rates: Rates, otherwise: Band) -> Card:
+    """Choose the band and save it in the model.
+
+    The run's own labelled scans set it if this very model scored them and they are enough;
+    otherwise the patients that were held out of its training do.
+    """
+    rows = [row for row in measured_rows(run) if row["fold"] is None]
+    is_ill = [row["label"] != card["judge"]["classes"][0] for row in rows]
+    chosen = one_each(patients_of(rows).tolist(), is_ill)
+    own = Sample.of(
+        [rows[i]["probability"] for i in chosen],
+        [is_ill[i] for i in chosen],
+        [row["key"] for row in rows],
+    )
+    sample = max(own, Sample(**card["held_out"]), key=rates.sufficiency)
+    promise = {**asdict(rates), "ill": len(sample.ill), "well": len(sample.well)}
+    judge = card["judge"] | {"band": asdict(rates.band(sample, otherwise))}
+    card = card | {"judge": judge, "promise": promise, "band_keys": sample.keys}
+    write_card(Path(run.row["details"]["model"]), card)
+    return card
+
+
+def note_promise(run: Run, card: Card) -> None:
+    """The scans that set the model's band cannot also show how well it does."""
+    keys = set(card["band_keys"])
+    with run.database.writing():
+        for row in scan_rows(run, "predictions"):
+            if row["key"] in keys and not row["left_out"]:
+                where = {"run_id": run.id, "scan_id": row["scan_id"]}
+                run.database.update("predictions", {"left_out": "they set the band"}, **where)
+        run.note(promise=card["promise"])
