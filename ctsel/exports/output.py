@@ -6,10 +6,10 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from ctsel.digest import digest
 from ctsel.errors import ScanError
 from ctsel.pipeline.compressed import Compressed
 from ctsel.pipeline.recipe import Recipe
@@ -25,9 +25,7 @@ def file_names(ids: Sequence[str]) -> list[str]:
     names = [name.encode()[-MAX_NAME_BYTES:].decode(errors="ignore").strip(".") for name in names]
     uses = Counter(name.casefold() for name in [*names, PREVIEWS, ""])
     return [
-        name
-        if uses[name.casefold()] == 1
-        else f"{name}-{sha256(ascii(scan_id).encode()).hexdigest()[:8]}"
+        name if uses[name.casefold()] == 1 else f"{name}-{digest(scan_id, 8)}"
         for name, scan_id in zip(names, ids, strict=True)
     ]
 

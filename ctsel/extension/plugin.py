@@ -5,11 +5,11 @@ import pkgutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from hashlib import sha256
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, ClassVar, Literal, get_args
 
+from ctsel.digest import digest
 from ctsel.errors import PluginError
 from ctsel.extension.options import resolve_options
 
@@ -41,10 +41,8 @@ class Plugin:
     @cached_property
     def identity(self) -> str:
         """Changes with the version and with the source, so an edit never meets a stale cache."""
-        digest = sha256(f"{self.name} {self.package} {self.version}".encode())
-        for file in self._sources():
-            digest.update(file.read_bytes())
-        return digest.hexdigest()[:16]
+        sources = [file.read_bytes().decode("latin-1") for file in self._sources()]
+        return digest([self.name, self.package, self.version, sources], 16)
 
     def _sources(self) -> list[Path]:
         target = self.target

@@ -15,6 +15,7 @@ import safetensors.numpy
 import xxhash
 from numpy.typing import NDArray
 
+from ctsel.digest import digest
 from ctsel.files import replacing
 
 SUFFIX = ".ctsel"  # pruning touches nothing else, whatever folder --cache names
@@ -90,8 +91,7 @@ class Cache:
 
 
 def key_of(*parts: object) -> str:
-    text = json.dumps([_release(), parts], sort_keys=True, default=repr)
-    return xxhash.xxh3_128_hexdigest(text.encode())
+    return digest([_release(), parts], 32)
 
 
 @cache

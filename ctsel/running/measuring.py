@@ -4,7 +4,8 @@ from collections import Counter
 
 import numpy as np
 
-from ctsel.screening.folds import groups_of, split
+from ctsel.groups import groups_of
+from ctsel.screening.folds import split
 from ctsel.screening.metrics import Metrics, intervals, measure, over_folds
 from ctsel.screening.shortcut import shortcut_probability
 from ctsel.store.database import Row

@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from ctsel.groups import connected
 from ctsel.scans.coarse import Spacing, grid, in_plane, read_coarse
 from ctsel.scans.imaging import BLACK_HU, resize
 from ctsel.scans.scan import Indices, Pixels, Scan
@@ -159,7 +160,7 @@ def _lungs_among(
     air = pockets > 0
     count = int(pockets.max()) + 1
     touching = air[:-1] & air[1:]
-    group = _connected(pockets[:-1][touching], pockets[1:][touching], count)
+    group = connected(pockets[:-1][touching], pockets[1:][touching], count)
 
     area = np.bincount(pockets[air], minlength=count)
     size, widest = np.bincount(group, area, count), np.zeros(count, np.intp)
@@ -175,15 +176,3 @@ def _lungs_among(
         kept = tissued
     kept &= size >= MIN_SHARE_OF_LARGEST * size[kept].max(initial=0)
     return kept[group].take(pockets)
-
-
-def _connected(first: Indices, second: Indices, count: int) -> Indices:
-    """For each of `count` nodes, the lowest node that the edges (first, second) join it to."""
-    new = (np.diff(first, prepend=0) | np.diff(second, prepend=0)) != 0  # edges come in long runs
-    first, second, group = first[new], second[new], np.arange(count)
-    while (group[first] != group[second]).any():
-        ends = group[first], group[second]
-        np.minimum.at(group, np.maximum(*ends), np.minimum(*ends))
-        while (group != group[group]).any():
-            group = group[group]
-    return group

@@ -12,23 +12,6 @@ Numbers = NDArray[np.intp]
 MIN_PATIENTS = 4  # of a class, so that training, validation and test each have one
 
 
-def groups_of(*traits: Sequence[Hashable]) -> Numbers:
-    """Number the groups that form when scans that share any trait belong together."""
-    leader = list(range(len(traits[0])))
-
-    def find(scan: int) -> int:
-        while leader[scan] != scan:
-            leader[scan] = leader[leader[scan]]
-            scan = leader[scan]
-        return scan
-
-    for values in traits:
-        first: dict[Hashable, int] = {}
-        for scan, value in enumerate(values):
-            leader[find(scan)] = find(first.setdefault(value, scan))
-    return np.unique([find(scan) for scan in range(len(leader))], return_inverse=True)[1]
-
-
 def patients_by_class(labels: Sequence[Hashable] | Numbers, groups: Numbers) -> dict[Hashable, int]:
     pairs = set(zip(labels, groups.tolist(), strict=True))
     return {label: sum(owner == label for owner, _ in pairs) for label in set(labels)}

@@ -10,6 +10,7 @@ from pathlib import Path
 from secrets import token_hex
 from typing import Any
 
+from ctsel.digest import digest
 from ctsel.errors import CtselError, UsageError
 from ctsel.files import replacing
 
@@ -79,4 +80,4 @@ def read_card(folder: Path) -> Card:
 
 def _checksum(card: Mapping[str, Any]) -> str:
     content = {name: value for name, value in card.items() if name != "checksum"}
-    return sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+    return digest(content)

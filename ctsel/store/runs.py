@@ -9,12 +9,12 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache
-from hashlib import sha256
 from importlib.metadata import version
 from typing import Any
 
 import psutil
 
+from ctsel.digest import digest
 from ctsel.errors import CtselError
 from ctsel.store import schema
 from ctsel.store.database import Database, Row
@@ -36,7 +36,7 @@ class Run:
     @property
     def name(self) -> str:
         """Sets it apart from every other run, also of other databases."""
-        return _signature([self.database.path.resolve(), self.id, self.row["signature"]])
+        return digest([self.database.path.resolve(), self.id, self.row["signature"]], 24)
 
     def select(self, table: str, **where: Any) -> list[Row]:
         return self.database.select(table, run_id=self.id, **where)
@@ -65,7 +65,7 @@ class Run:
     def child(self, options: Mapping[str, Any]) -> Run:
         """The run for one cell of a benchmark. A continued benchmark finds the same ones."""
         parent = self.row
-        signature = _signature(options)
+        signature = digest(options, 24)
         for row in self.database.select("runs", parent_id=self.id, signature=signature):
             return Run(self.database, row["id"], continued=True)
         command, versions = parent["command"], parent["versions"]
@@ -91,7 +91,7 @@ def running(
 ) -> Iterator[Run]:
     """A new run, or the unfinished one with the same command, options and `identity`."""
     versions = {**_versions(), **(plugins or {})}
-    signature = _signature([command, options, versions, identity])
+    signature = digest([command, options, versions, identity], 24)
     with database.writing():
         notice_deaths(database)
         same = database.select("runs", signature=signature, parent_id=None)
@@ -177,10 +177,6 @@ def _is_dead(recorded: Row) -> bool:
 def _start_after_boot(process: psutil.Process) -> float:
     """Seconds from boot to the process's start, which setting the clock does not change."""
     return process.create_time() - psutil.boot_time()
-
-
-def _signature(what: object) -> str:
-    return sha256(json.dumps(what, sort_keys=True, default=str).encode()).hexdigest()[:24]
 
 
 @cache

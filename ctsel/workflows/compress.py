@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 from functools import partial
-from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
+from ctsel.digest import digest
 from ctsel.exports.output import file_names
 from ctsel.pipeline.recipe import ARGUMENTS, Recipe
 from ctsel.running.cohort import Cohort
@@ -67,9 +67,5 @@ def as_compressed(
 
 
 def _default_folder(recipe: Recipe, cohort: Cohort, format: str) -> Path:
-    rest = _hash([recipe.identity, format, cohort.paths, cohort.read, cohort.series])
+    rest = digest([recipe.identity, format, cohort.paths, cohort.read, cohort.series], 6)
     return Path("compressed", f"{recipe.method}-m{recipe.m or 'all'}-{rest}")
-
-
-def _hash(what: object) -> str:
-    return sha256(ascii(what).encode()).hexdigest()[:6]

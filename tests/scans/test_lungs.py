@@ -5,10 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
+from ctsel.groups import connected
 from ctsel.scans.discovery.search import read
 from ctsel.scans.formats.array import ArraySource, from_array
 from ctsel.scans.imaging import lung_window
-from ctsel.scans.lungs import _connected, find_lungs
+from ctsel.scans.lungs import find_lungs
 
 SPACING = (5.0, 3.0, 3.0)
 Z, Y, X = np.ogrid[:80, :120, :120]
@@ -162,7 +163,7 @@ def test_joined_nodes_equal_scipys_components():
     down, across = image[1:] & image[:-1], image[:, 1:] & image[:, :-1]
     first = np.concatenate([node[1:][down], node[:, 1:][across]])
     second = np.concatenate([node[:-1][down], node[:, :-1][across]])
-    ours, (theirs, count) = _connected(first, second, node.size + 1)[node], ndimage.label(image)
+    ours, (theirs, count) = connected(first, second, node.size + 1)[node], ndimage.label(image)
     assert len(set(zip(ours[image], theirs[image], strict=True))) == len(set(ours[image])) == count
 
 

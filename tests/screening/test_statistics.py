@@ -4,8 +4,9 @@ from scipy import stats
 from sklearn import metrics as reference
 
 from ctsel.errors import UsageError
+from ctsel.groups import groups_of
 from ctsel.screening.calibration import calibrate
-from ctsel.screening.folds import given_folds, groups_of, one_each, split
+from ctsel.screening.folds import given_folds, one_each, split
 from ctsel.screening.metrics import intervals, measure, wilson
 from ctsel.screening.review import review_metrics
 from ctsel.screening.thresholds import Band, Rates, Sample, cases_needed

@@ -9,6 +9,7 @@ import numpy as np
 from ctsel.errors import CtselError, UsageError
 from ctsel.extension.plugin import ClassifierPlugin
 from ctsel.extension.registry import registry
+from ctsel.groups import groups_of
 from ctsel.pipeline.cache import Cache, key_of
 from ctsel.pipeline.inputs import Input, Preparation
 from ctsel.pipeline.recipe import PAPER_ENCODER
@@ -18,7 +19,7 @@ from ctsel.running.labelled import Labelled
 from ctsel.running.loop import each_scan
 from ctsel.running.session import Session
 from ctsel.scans.scan import Scan
-from ctsel.screening.folds import Numbers, given_folds, groups_of, require_patients, split
+from ctsel.screening.folds import Numbers, given_folds, require_patients, split
 from ctsel.screening.metrics import Flags
 from ctsel.store.runs import Run
 
