@@ -72,12 +72,13 @@ def test_a_direction_that_the_anatomy_does_not_show_is_called_assumed(tmp_path):
     assert findings["stack_direction_basis"].startswith("assumed")
 
 
-def test_real_scans_show_their_direction_also_when_lung_masked(data):
+def test_real_scans_show_their_direction_in_any_window_and_lung_masked(data):
     for scan in find_scans(data / "annotated", data / "covid"):
         pixels = scan.pixels(np.linspace(0, len(scan) - 1, 14).astype(int)[1:-1])
         bodies = [ndimage.binary_opening(image > -400, iterations=2) for image in pixels]
         lungs = np.array([ndimage.binary_fill_holes(body) & ~body for body in bodies])
-        for grey in (windowed(pixels), windowed(pixels) * lungs):
+        soft = (np.clip(pixels + 160, 0, 400) * (255 / 400)).astype(np.uint8)
+        for grey in (windowed(pixels), windowed(pixels) * lungs, soft):
             assert (starts_at_head(grey), starts_at_head(grey[::-1])) == (True, False), scan.id
 
 

@@ -3,24 +3,26 @@
 import cv2
 import numpy as np
 
+from ctsel.scans.formats.array import from_array
 from ctsel.scans.imaging import lung_window, resize
+from ctsel.scans.lungs import find_lungs
 from ctsel.scans.scan import Pixels
 
 SIDE = 96
-MIN_LUNG_SHARE = 0.005  # of a slice
 MIN_OF_LARGEST = 0.15  # of the largest lung area; less may be the trachea or bowel gas
 MIN_LUNG_SLICES = 3
 MIN_EVIDENCE = 0.03
-BACKGROUND_GREY = 6  # how far JPEG noise moves a masked background
-MIN_SECOND_LUNG = 0.3  # of the first
-SPECK = np.ones((3, 3), np.uint8)
+MIDDLE = slice(SIDE // 3, -SIDE // 3)
+BLACK_GREY = 16
+FRAME = ((0, 0), (1, 1), (1, 1))
+LUNG_GREY, TISSUE_GREY = np.uint8(90), np.uint8(235)  # in the lung window
 
 
 def starts_at_head(pixels: Pixels) -> bool | None:
     """Toward the base the lungs lie further apart and further back. None if they do not tell."""
-    lungs = _lungs(lung_window(resize(pixels, SIDE, SIDE)))
-    area = lungs.mean(axis=(1, 2))
-    present = np.flatnonzero(area > max(MIN_LUNG_SHARE, MIN_OF_LARGEST * area.max()))
+    lungs = find_lungs(from_array(_as_lung_window(lung_window(resize(pixels, SIDE, SIDE))))).mask
+    area = np.count_nonzero(lungs, axis=(1, 2))
+    present = np.flatnonzero(area > MIN_OF_LARGEST * area.max())
     if len(present) < MIN_LUNG_SLICES:
         return None
     places = [np.nonzero(lungs[i]) for i in present]
@@ -34,29 +36,14 @@ def starts_at_head(pixels: Pixels) -> bool | None:
     return None if abs(evidence) < MIN_EVIDENCE else bool(evidence > 0)
 
 
-def _lungs(grey: Pixels) -> Pixels:
-    # In a lung-masked stack, the lungs are all there is: two regions on a flat background.
-    regions = [
-        _regions(image) for image in np.abs(grey - grey[:, :1, :1].astype(int)) > BACKGROUND_GREY
-    ]
-    pairs = [areas[1] > MIN_SECOND_LUNG * areas[0] for _, areas in regions if len(areas) > 1]
-    if sum(pairs) >= max(MIN_LUNG_SLICES, len(grey) / 4):
-        return np.array([labels > 0 for labels, _ in regions])
-
-    # The window is unknown, so Otsu's threshold parts air from tissue.
+def _as_lung_window(grey: Pixels) -> Pixels:
+    """Grey levels of any window as black, lung and tissue, where the lung finder expects them."""
     threshold, _ = cv2.threshold(grey.reshape(-1, SIDE), 0, 1, cv2.THRESH_OTSU)
-    return np.array([_air_in_body(image > threshold) for image in grey])
-
-
-def _regions(mask: Pixels) -> tuple[Pixels, Pixels]:
-    """The labelled regions without specks and thin lines, and their areas, largest first."""
-    opened = cv2.morphologyEx(mask.astype(np.uint8), cv2.MORPH_OPEN, SPECK)
-    labels = cv2.connectedComponents(opened)[1]
-    return labels, np.sort(np.bincount(labels.ravel())[1:])[::-1]
-
-
-def _air_in_body(tissue: Pixels) -> Pixels:
-    """Air that tissue encloses, less the slivers in and above the couch."""
-    air = np.pad(~tissue, 1, constant_values=True).astype(np.uint8)
-    cv2.floodFill(air, None, (0, 0), (0,))
-    return _regions(air[1:-1, 1:-1])[0] > 0
+    if np.quantile(grey[:, MIDDLE, MIDDLE], 0.1) == 0:  # With black lungs, it takes fat for air.
+        threshold = BLACK_GREY
+    levels = np.where(np.pad(grey, FRAME) > threshold, TISSUE_GREY, LUNG_GREY)
+    for image in levels:
+        cv2.floodFill(image, None, (0, 0), (0,))
+    height = np.count_nonzero(levels, axis=(0, 1))
+    masked = height[MIDDLE].min() < height.max() / 2  # two lungs, and no body
+    return np.minimum(levels, LUNG_GREY) if masked else levels
