@@ -39,7 +39,7 @@ from ctsel.scans.imaging import squares
 from ctsel.screening import scoring
 from ctsel.screening.fitting import Example, Fit
 from ctsel.screening.network import Network
-from ctsel.screening.schedule import Schedule
+from ctsel.screening.schedule import Training
 from ctsel.workflows.benchmarks.untrained import write_untrained
 from ctsel.workflows.compress import compress
 from ctsel.workflows.triage.command import Request, triage
@@ -163,7 +163,7 @@ class Bench:
             Example(lambda: Input(**store.get("inputs", "scan").arrays), n % 2)
             for n in range(count)
         ]
-        schedule = Schedule.of(CLASSIFIER, 16, epochs=None, batch_size=None, paper=False)
+        schedule = Training(CLASSIFIER.name).schedule(16)
         fit = Fit(Network(CLASSIFIER, 2, 224), examples, [], schedule, torch.device(device), 0)
 
         def epoch() -> None:

@@ -4,21 +4,28 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ctsel.compressors.css import css
-    from ctsel.errors import CtselError, PluginError, ScanError, UsageError
-    from ctsel.extension.compressor import Context, Mark, Resampled, Selection
-    from ctsel.extension.encoder import Encoder
-    from ctsel.extension.hooks import hookimpl
-    from ctsel.integrations.dataset import RunDataset
-    from ctsel.integrations.transform import Compress
-    from ctsel.pipeline.compress import compress
-    from ctsel.pipeline.compressed import Compressed
-    from ctsel.scans.discovery.search import find_scans, read
-    from ctsel.scans.formats.array import from_array
-    from ctsel.scans.options import ReadOptions
-    from ctsel.scans.scan import Scan
-    from ctsel.screening.model import load_model
-    from ctsel.synthetic.phantom import phantom
+    from ctsel.compressors.css import css as css
+    from ctsel.errors import CtselError as CtselError
+    from ctsel.errors import PluginError as PluginError
+    from ctsel.errors import ScanError as ScanError
+    from ctsel.errors import UsageError as UsageError
+    from ctsel.extension.compressor import Context as Context
+    from ctsel.extension.compressor import Mark as Mark
+    from ctsel.extension.compressor import Resampled as Resampled
+    from ctsel.extension.compressor import Selection as Selection
+    from ctsel.extension.encoder import Encoder as Encoder
+    from ctsel.extension.hooks import hookimpl as hookimpl
+    from ctsel.integrations.dataset import RunDataset as RunDataset
+    from ctsel.integrations.transform import Compress as Compress
+    from ctsel.pipeline.compress import compress as compress
+    from ctsel.pipeline.compressed import Compressed as Compressed
+    from ctsel.scans.discovery.search import find_scans as find_scans
+    from ctsel.scans.discovery.search import read as read
+    from ctsel.scans.formats.array import from_array as from_array
+    from ctsel.scans.options import ReadOptions as ReadOptions
+    from ctsel.scans.scan import Scan as Scan
+    from ctsel.screening.model import load_model as load_model
+    from ctsel.synthetic.phantom import phantom as phantom
 
 # Imported on use, so that `import ctsel` and `ctsel --help` cost next to nothing.
 _HOMES = {
@@ -46,30 +53,7 @@ _HOMES = {
     "read": "scans.discovery.search",
 }
 
-__all__ = [
-    "Compress",
-    "Compressed",
-    "Context",
-    "CtselError",
-    "Encoder",
-    "Mark",
-    "PluginError",
-    "ReadOptions",
-    "Resampled",
-    "RunDataset",
-    "Scan",
-    "ScanError",
-    "Selection",
-    "UsageError",
-    "compress",
-    "css",
-    "find_scans",
-    "from_array",
-    "hookimpl",
-    "load_model",
-    "phantom",
-    "read",
-]
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

@@ -1,7 +1,14 @@
-"""How many cores a piece of work may take."""
+"""Sharing out work: how many cores a job may take, and how many jobs are under way."""
 
 import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
+from itertools import islice
+from typing import TypeVar
+
+Job = TypeVar("Job")
+Handle = TypeVar("Handle")
 
 share: ContextVar[int | None] = ContextVar("share", default=None)
 """Set for each job of a cohort, since the cores are first shared out by scan."""
@@ -13,3 +20,12 @@ def cores() -> int:
 
 def threads() -> int:
     return share.get() or cores()
+
+
+def ahead(submit: Callable[[Job], Handle], jobs: Iterable[Job], count: int) -> Iterator[Handle]:
+    """Yield each job's future, with up to `count` later ones already submitted."""
+    submitted = map(submit, jobs)
+    waiting = deque(islice(submitted, count))
+    while waiting:
+        waiting.extend(islice(submitted, 1))
+        yield waiting.popleft()

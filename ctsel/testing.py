@@ -45,7 +45,6 @@ def check_classifier(classifier: str | Callable[..., Any], **traits: Any) -> Non
     import torch
 
     from ctsel.screening.network import Batch, Network
-    from ctsel.screening.scoring import weights_bytes
 
     if isinstance(classifier, str):
         plugin = registry().classifiers[classifier]
@@ -86,7 +85,7 @@ def check_classifier(classifier: str | Callable[..., Any], **traits: Any) -> Non
         )
 
         restored = Network(plugin, n_classes, width).eval()
-        restored.load_state_dict(safetensors.torch.load(weights_bytes(network)))
+        restored.load_state_dict(safetensors.torch.load(network.weights_bytes()))
         same = np.allclose(restored.score([short])[0].logits, alone.logits, atol=TOLERANCE)
         require(same, "depends on something that is not in its state_dict")
 

@@ -50,6 +50,8 @@ def follow(page):
         elif language == "sh":
             for line in code.splitlines():
                 shell(*shlex.split(line, comments=True))
+        else:
+            assert language == "text", f"{page.name} has a block of {language} that is not run"
     return variables
 
 
@@ -62,6 +64,8 @@ def shell(program, *arguments):
         registry.cache_clear()
     elif program == "ctsel":
         ctsel(*arguments)
+    else:
+        pytest.fail(f"The manual runs {program}, which this test does not know.")
 
 
 def test_the_workflow_and_then_the_python_and_database_pages(reader):

@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -10,8 +10,9 @@ from ctsel.running.cohort import Cohort
 from ctsel.running.session import Session
 
 if TYPE_CHECKING:
+    from ctsel.pipeline.recipe import Settings
     from ctsel.running.labelled import Labelling
-    from ctsel.workflows.train.cases import Training
+    from ctsel.screening.schedule import Training
 
 
 def lesions(
@@ -25,7 +26,7 @@ def lesions(
     seeds: Annotated[
         int, Option(min=1, help="Seeds to average over, for methods that use one.")
     ] = 10,
-    settings: dict[str, Any] = group(options.settings),
+    settings: "Settings" = group(options.settings),
     session: Session = group(options.session),
     as_json: options.Json = False,
 ) -> None:
@@ -33,7 +34,7 @@ def lesions(
     from ctsel.workflows.benchmarks.grid import grid
     from ctsel.workflows.benchmarks.lesions import benchmark_lesions
 
-    recipes = grid(methods or (), ms or (4, 8, 16, 32), **settings)
+    recipes = grid(methods or (), ms or (4, 8, 16, 32), settings)
     finish(benchmark_lesions(session, cohort, lesions, recipes, seeds), as_json)
 
 
@@ -42,7 +43,7 @@ def accuracy(
     labelling: "Labelling" = group(options.labelling),
     methods: options.Methods = None,
     ms: options.Ms = None,
-    settings: dict[str, Any] = group(options.settings),
+    settings: "Settings" = group(options.settings),
     training: "Training" = group(options.training),
     session: Session = group(options.session),
     as_json: options.Json = False,
@@ -51,7 +52,7 @@ def accuracy(
     from ctsel.workflows.benchmarks.accuracy import benchmark_accuracy
     from ctsel.workflows.benchmarks.grid import grid
 
-    recipes = grid(methods or (), ms or (4, 8, 16), **settings)
+    recipes = grid(methods or (), ms or (4, 8, 16), settings)
     finish(benchmark_accuracy(session, cohort, labelling, recipes, training), as_json)
 
 
@@ -63,7 +64,7 @@ def speed(
     classifier: options.Classifier = "resnet34-transformer",
     methods: options.Methods = None,
     ms: options.Ms = None,
-    settings: dict[str, Any] = group(options.settings),
+    settings: "Settings" = group(options.settings),
     session: Session = group(options.session),
     as_json: options.Json = False,
 ) -> None:
@@ -72,6 +73,6 @@ def speed(
     from ctsel.workflows.benchmarks.speed import benchmark_speed
     from ctsel.workflows.benchmarks.untrained import model_to_time
 
-    recipes = grid(methods or (), ms or (4, 16), **settings)
+    recipes = grid(methods or (), ms or (4, 16), settings)
     with model_to_time(model, classifier, recipes[0], settings.get("encoder")) as timed:
         finish(benchmark_speed(session, cohort, timed, recipes), as_json)

@@ -11,6 +11,8 @@ import typer
 
 from ctsel.errors import CtselError, UsageError
 
+DISK_REMEDY = ". Check the path, its permissions and the disk's free space."
+
 
 @dataclass(frozen=True)
 class Group:
@@ -36,10 +38,7 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
         except BrokenPipeError:
             raise
         except (CtselError, OSError) as error:
-            remedy = ". Check the path, its permissions and the disk's free space." * isinstance(
-                error, OSError
-            )
-            say(f"Error: {error}{remedy}")
+            say(f"Error: {error}{DISK_REMEDY if isinstance(error, OSError) else ''}")
             raise typer.Exit(2 if isinstance(error, UsageError) else 1) from None
 
     options = _options(function)

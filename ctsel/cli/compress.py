@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
 
@@ -9,6 +9,9 @@ from ctsel.cli.output import finish
 from ctsel.running.cohort import Cohort
 from ctsel.running.session import Session
 
+if TYPE_CHECKING:
+    from ctsel.pipeline.recipe import Arguments
+
 FORMAT_HELP = (
     "dicom copies the original files and adds a key-image document: "
     "it is the only output that carries the files' patient tags."
@@ -17,7 +20,7 @@ FORMAT_HELP = (
 
 def compress(
     cohort: Cohort = group(options.cohort),
-    recipe: dict[str, Any] = group(options.recipe_arguments),
+    recipe: "Arguments" = group(options.recipe_arguments),
     out: Annotated[
         Path | None, Option(help="The output folder; by default one in compressed/.")
     ] = None,
@@ -34,7 +37,5 @@ def compress(
     from ctsel.pipeline.recipe import Recipe
     from ctsel.workflows.compress import compress
 
-    finish(
-        compress(session, cohort, Recipe.of(**recipe), out=out, format=format, preview=preview),
-        as_json,
-    )
+    run = compress(session, cohort, Recipe.of(**recipe), out=out, format=format, preview=preview)
+    finish(run, as_json)

@@ -29,9 +29,9 @@ def demo(
     """Make a synthetic cohort and run the whole workflow on it."""
     from ctsel.pipeline.recipe import Recipe
     from ctsel.running.labelled import Labelling
+    from ctsel.screening.schedule import Training
     from ctsel.workflows import compress, evaluate, report
     from ctsel.workflows.demo import write_phantoms
-    from ctsel.workflows.train.cases import Training
     from ctsel.workflows.train.command import train
     from ctsel.workflows.triage.command import Request, triage
 
@@ -51,18 +51,18 @@ def demo(
         )
         _step("compress cohort --method css -m 16")
         typical = compress.compress(session, cohort, Recipe.of("css", 16))
-        print(f"Output: {typical.row['details']['out']}")
+        print(f"Output: {typical.details['out']}")
         _step("train cohort --method css -m 16 --classifier frozen-attention")
         trained = train(
             session, cohort, Labelling(), Recipe.of("css", 16), Training("frozen-attention")
         )
-        print(f"Model: {trained.row['details']['model']}")
+        print(f"Model: {trained.details['model']}")
         _step("eval")
         finish(evaluate.evaluate(session, run_id=trained.id), False)
         _step("triage --low 0.4 --high 0.6")
         finish(sorted_ := triage(session, Request(0.4, 0.6), run_id=trained.id), False)
         page = report.report(session, sorted_.id, None).absolute()
-        print(NEXT_STEPS.format(previews=Path(sought.row["details"]["out"], "previews"), page=page))
+        print(NEXT_STEPS.format(previews=Path(sought.details["out"], "previews"), page=page))
 
 
 def _step(arguments: str) -> None:

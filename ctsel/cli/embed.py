@@ -1,6 +1,7 @@
 from ctsel.cli import options
 from ctsel.cli.command import group
 from ctsel.cli.output import finish
+from ctsel.cli.preset import Preset, preset
 from ctsel.running.cohort import Cohort
 from ctsel.running.session import Session
 
@@ -10,7 +11,7 @@ def embed(
     encoder: options.Encoder = None,
     weights: options.Weights = None,
     range: options.Range = "scan",
-    preset: options.Preset = None,
+    defaults: Preset = group(preset),
     session: Session = group(options.session),
     as_json: options.Json = False,
 ) -> None:
@@ -18,5 +19,5 @@ def embed(
     from ctsel.pipeline.recipe import Recipe
     from ctsel.workflows.embed import embed
 
-    recipe = Recipe.of(encoder=encoder, weights=weights, range=range, paper=bool(preset))
+    recipe = Recipe.of(encoder=encoder or defaults.encoder, weights=weights, range=range)
     finish(embed(session, cohort, recipe.encoder, recipe.range), as_json)

@@ -2,18 +2,20 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
 
 from typer import Argument, Option
 
 from ctsel.cli.command import group
+from ctsel.cli.preset import Preset, preset
 from ctsel.errors import UsageError
 
 if TYPE_CHECKING:
+    from ctsel.pipeline.recipe import Arguments, Settings
     from ctsel.running.cohort import Cohort
     from ctsel.running.labelled import Labelling
     from ctsel.running.session import Session
-    from ctsel.workflows.train.cases import Training
+    from ctsel.screening.schedule import Training
 
 
 def _names(shelf: str) -> Any:
@@ -25,6 +27,9 @@ def _names(shelf: str) -> Any:
     return complete
 
 
+Paths = Annotated[
+    list[str] | None, Argument(metavar="PATH...", help="Scans, or folders or ZIP archives of them.")
+]
 Db = Annotated[Path, Option(envvar="CTSEL_DB", help="The run database.")]
 CacheFolder = Annotated[
     Path | None,
@@ -58,10 +63,6 @@ Classifier = Annotated[str, Option(help="The classifier.", autocompletion=_names
 Weights = Annotated[Path | None, Option(help="The encoder's weights, in place of a download.")]
 Range = Annotated[
     Literal["lungs", "scan"] | None, Option(help="Choose among the slices with lung, or among all.")
-]
-Preset = Annotated[
-    Literal["paper"] | None,
-    Option(help="As published: whole scan, MedCLIP and its training recipe."),
 ]
 Labels = Annotated[
     Path | None, Option(help="A table with scan and label, and optionally patient and fold.")
@@ -97,10 +98,7 @@ def workers_only(workers: WorkerCount = None) -> "Session":
 
 
 def cohort(
-    paths: Annotated[
-        list[str] | None,
-        Argument(metavar="PATH...", help="Scans, or folders or ZIP archives of them."),
-    ] = None,
+    paths: Paths = None,
     series: Annotated[
         str | None, Option(help="A series' number, UID or part of its description, or all.")
     ] = None,
@@ -131,27 +129,34 @@ def settings(
     seed: Annotated[
         int | None, Option(min=0, max=2**32 - 1, help="The random seed; 0 by default.")
     ] = None,
-    preset: Preset = None,
-) -> dict[str, Any]:
-    """Those arguments of `Recipe.of`, beside method and m, that were given."""
+    defaults: Preset = group(preset),
+) -> "Settings":
+    """Only those that were given."""
     if wrong := [text for text in option or () if "=" not in text]:
         raise UsageError(f"-O takes KEY=VALUE, not {wrong[0]!r}.")
-    options = dict(text.split("=", 1) for text in option or ()) or None
-    given = {
-        "encoder": encoder,
-        "weights": weights,
-        "range": range,
-        "options": options,
-        "seed": seed,
-        "paper": preset and True,
-    }
-    return {name: value for name, value in given.items() if value is not None}
+    given = _given(
+        encoder=encoder or defaults.encoder,
+        weights=weights and str(weights),
+        range=range or defaults.range,
+        options=dict(text.split("=", 1) for text in option or ()) or None,
+        seed=seed,
+    )
+    return cast("Settings", given)
 
 
 def recipe_arguments(
-    method: Method = None, m: M = None, rest: dict[str, Any] = group(settings)
-) -> dict[str, Any]:
-    return {name: value for name, value in {"method": method, "m": m}.items() if value} | rest
+    paths: Paths = None,
+    method: Method = None,
+    m: M = None,
+    rest: "Settings" = group(settings),
+    defaults: Preset = group(preset),
+) -> "Arguments":
+    method = method or (defaults.method if paths else None)  # else an earlier run's stands
+    return cast("Arguments", _given(method=method, m=m, **rest))
+
+
+def _given(**values: object) -> dict[str, object]:
+    return {name: value for name, value in values.items() if value is not None}
 
 
 def labelling(
@@ -179,11 +184,14 @@ def training(
     ] = None,
     batch_size: Annotated[int | None, Option(min=1, help="Scans a step.")] = None,
     encoder: Encoder = None,
-    preset: Preset = None,
+    defaults: Preset = group(preset),
 ) -> "Training":
-    from ctsel.workflows.train.cases import Training
+    from ctsel.screening.schedule import Training
 
-    return Training(classifier, folds, epochs, batch_size, bool(preset), encoder)
+    epochs, encoder = epochs or defaults.epochs, encoder or defaults.encoder
+    return Training(
+        classifier, folds, epochs, batch_size, encoder, defaults.learning_rate, defaults.plain
+    )
 
 
 def refuse_both(cohort: "Cohort", run_id: int | None) -> None:

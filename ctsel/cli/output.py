@@ -8,14 +8,16 @@ from typing import TYPE_CHECKING
 import typer
 
 from ctsel.reports.benchmark_tables import benchmark_tables
-from ctsel.reports.tables import Summary, Table, number, screening_tables, settings
+from ctsel.reports.tables import Table, number, screening_tables, settings, sorts_scans
 from ctsel.running.progress import printable, say
+from ctsel.store.rows import Summary
 
 if TYPE_CHECKING:
     from ctsel.store.runs import Run
 
 MAX_ROWS = 40  # of scans or skipped paths; --json has them all
 FILES = {"out": "Output", "model": "Model", "worklist": "Worklist", "plot": "Plot"}
+LUNGS = {False: "no lungs found", True: "", None: ""}
 UNWRAPPED_WIDTH = 10_000
 
 
@@ -33,21 +35,13 @@ def print_tables(tables: Iterable[Table]) -> None:
     def plain(value: object, style: str = "") -> text.Text:
         return text.Text("" if value is None else printable(value), style)  # never read as markup
 
-    for title, header, rows, notes in (vars(one).values() for one in tables):
-        grid = table.Table(
-            *(table.Column(plain(name), overflow="fold") for name in header),
-            box=box.SIMPLE_HEAD,
-            show_edge=False,
-            pad_edge=False,
-        )
+    for title, header, rows, notes in tables:
+        columns = (table.Column(plain(name), overflow="fold") for name in header)
+        grid = table.Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
         for row in rows:
             grid.add_row(*map(plain, row))
-        for part in (
-            [plain(title, "bold")] * bool(title)
-            + [grid]
-            + [plain(note, "dim") for note in notes]
-            + [""]
-        ):
+        heading = [plain(title, "bold")] if title else []
+        for part in (*heading, grid, *(plain(note, "dim") for note in notes), ""):
             with screen.capture() as captured:
                 screen.print(part)
             print("\n".join(line.rstrip() for line in captured.get().splitlines()))
@@ -57,21 +51,17 @@ def print_summary(summary: Summary, as_json: bool) -> None:
     report_problems(summary)
     if as_json:
         return print_json(summary)
-    print(
-        printable(
-            f"Run {summary['run']} ({summary['command']}, {summary['status']}): "
-            f"{settings(summary)}\n"
-        )
-    )
+    heading = f"Run {summary['run']} ({summary['command']}, {summary['status']})"
+    print(printable(f"{heading}: {settings(summary)}\n"))
     print_tables([*_scan_tables(summary), *screening_tables(summary), *benchmark_tables(summary)])
     for name, title in FILES.items():
-        if summary.get(name):
-            print(printable(f"{title}: {summary[name]}"))
+        if path := summary.get(name):
+            print(printable(f"{title}: {path}"))
     return None
 
 
 def finish(run: "Run", as_json: bool) -> None:
-    from ctsel.store.queries import summary
+    from ctsel.store.summary import summary
 
     print_summary(result := summary(run), as_json)
     exit_if_failed(result)
@@ -94,22 +84,18 @@ def report_problems(summary: Summary) -> None:
 
 def _scan_tables(summary: Summary) -> Iterator[Table]:
     scans = summary["scans"]
-    if summary["command"] == "triage":
+    rows: list[list[object]]
+    if summary["command"] == "triage" and sorts_scans(summary):
         header = ["scan", "decision", "probability", "key slices", "reason"]
         rows = [
             [s["id"], s["decision"], number(s["probability"]), _list(s["key_slices"]), s["reason"]]
             for s in scans
-            if "decision" in s
+            if s.get("decision")  # with one split, some were only trained on
         ]
     elif summary["command"] == "compress":
         header = ["scan", "slices", "kept", ""]
         rows = [
-            [
-                s["id"],
-                s["n_slices"],
-                _list(s["indices"]) or "interpolated",
-                "no lungs found" * (s["lungs_found"] is False),
-            ]
+            [s["id"], s["n_slices"], _list(s["indices"]) or "interpolated", LUNGS[s["lungs_found"]]]
             for s in scans
         ]
     elif summary["command"] == "embed":
@@ -117,12 +103,8 @@ def _scan_tables(summary: Summary) -> Iterator[Table]:
     else:
         return
     if rows:
-        yield Table(
-            "",
-            header,
-            rows[:MAX_ROWS],
-            [f"And {len(rows) - MAX_ROWS} more."] * (len(rows) > MAX_ROWS),
-        )
+        more = [f"And {len(rows) - MAX_ROWS} more."] if rows[MAX_ROWS:] else []
+        yield Table("", header, rows[:MAX_ROWS], more)
 
 
 def _list(indices: list[int] | None) -> str:

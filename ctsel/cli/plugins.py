@@ -29,12 +29,9 @@ def plugins(as_json: options.Json = False) -> None:
     if as_json:
         print_json(listed | {"problems": problems})
     else:
-        print_tables(
-            Table(
-                kind.capitalize(), list(rows[0]), [list(map(_cell, row.values())) for row in rows]
-            )
-            for kind, rows in listed.items()
-        )
+        for kind, rows in listed.items():
+            cells = [list(map(_cell, row.values())) for row in rows]
+            print_tables([Table(kind.capitalize(), list(rows[0]), cells)])
     for problem in problems:
         say(problem)
     if problems:
@@ -58,8 +55,4 @@ def _describe(plugin: "Plugin") -> dict[str, Any]:
 
 
 def _cell(value: object) -> object:
-    return (
-        " ".join(f"{name}={default}" for name, default in value.items())
-        if isinstance(value, dict)
-        else value
-    )
+    return " ".join(f"{k}={v}" for k, v in value.items()) if isinstance(value, dict) else value

@@ -1,7 +1,7 @@
 import json
 import sys
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, cast
 
 from typer import Argument, Option
 
@@ -11,6 +11,7 @@ from ctsel.cli.output import print_json, print_summary, print_tables
 from ctsel.errors import UsageError
 from ctsel.reports.tables import Table
 from ctsel.running.session import Session
+from ctsel.store.rows import Summary
 
 OneRun = Annotated[int | None, Argument(metavar="[ID]", help="A run; by default the newest.")]
 LISTED = """
@@ -30,11 +31,12 @@ def show(
     run_id: OneRun = None, session: Session = group(options.history), as_json: options.Json = False
 ) -> None:
     """Show a run's results, options, versions and timings."""
-    from ctsel.store.queries import provenance, summary
+    from ctsel.store.queries import provenance
+    from ctsel.store.summary import summary
 
     run = session.earlier_run(run_id, lambda _: True, "anything to show")
     facts = provenance(run)
-    print_summary(summary(run) | facts, as_json)
+    print_summary(cast(Summary, {**summary(run), **facts}), as_json)
     if not as_json:
         print_tables(
             Table(name.capitalize(), ["name", "value"], [[k, _short(v)] for k, v in values.items()])
@@ -56,15 +58,8 @@ def compare(
     if as_json:
         print_json({"runs": run_ids, "differences": rows})
     else:
-        print_tables(
-            [
-                Table(
-                    "",
-                    ["", *(f"run {i}" for i in run_ids)],
-                    [[k, *map(_short, v)] for k, v in rows.items()],
-                )
-            ]
-        )
+        header = ["", *(f"run {run_id}" for run_id in run_ids)]
+        print_tables([Table("", header, [[k, *map(_short, v)] for k, v in rows.items()])])
 
 
 def sql(

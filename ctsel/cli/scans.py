@@ -16,12 +16,9 @@ def scans(
     """List the scans in some folders, and what is skipped and why. Reads headers only."""
     found = cohort.choose(cohort.find(session))
     names = ("id", "path", "format", "shape", "spacing_mm", "windowed", "patient", "series")
-    summary: dict[str, Any] = {
+    summary: Any = {
         "run": None,
-        "scans": [
-            {name: getattr(scan, name) for name in names} | {"n_slices": len(scan)}
-            for scan in found
-        ],
+        "scans": [{name: getattr(s, name) for name in names} | {"n_slices": len(s)} for s in found],
         "skipped": [{"path": p.path, "reason": p.reason} for p in found.skipped],
         "failed": [{"id": p.id, "path": p.path, "reason": p.reason} for p in found.failed],
     }

@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -10,15 +10,16 @@ from ctsel.running.cohort import Cohort
 from ctsel.running.session import Session
 
 if TYPE_CHECKING:
+    from ctsel.pipeline.recipe import Arguments
     from ctsel.running.labelled import Labelling
-    from ctsel.workflows.train.cases import Training
+    from ctsel.screening.schedule import Training
 
 
 def train(
     cohort: Cohort = group(options.cohort),
     run_id: options.RunId = None,
     labelling: "Labelling" = group(options.labelling),
-    recipe: dict[str, Any] = group(options.recipe_arguments),
+    recipe: "Arguments" = group(options.recipe_arguments),
     training: "Training" = group(options.training),
     out: Annotated[
         Path | None, Option(help="The model's folder; by default one in models/.")

@@ -47,12 +47,7 @@ def triage(
     from ctsel.workflows.triage.command import Request, triage
 
     options.refuse_both(cohort, run_id)
-    request = Request(
-        low,
-        high,
-        Rates(max_miss, max_false_alarm),
-        reads and reads.absolute(),
-        out and out.absolute(),
-    )
+    rates = Rates(max_miss, max_false_alarm)
+    request = Request(low, high, rates, reads and reads.absolute(), out and out.absolute())
     screening = Screening.of(session, cohort, model, labels, weights, need_labels=False)
     finish(triage(session, request, screening, run_id), as_json)

@@ -11,5 +11,5 @@ def ctsel_register_compressors(register: Register) -> None:
     register("sss", "ctsel.compressors.spacing:three_blocks")
     register("li", "ctsel.compressors.interpolation:linear")
     register("si", "ctsel.compressors.interpolation:spline")
-    register("pi", "ctsel.compressors.projection:project")
+    register("pi", "ctsel.compressors.interpolation:project")
     register("full", "ctsel.compressors.spacing:every", keeps_all=True)

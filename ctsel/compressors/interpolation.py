@@ -1,6 +1,7 @@
-"""Resampling along z as one m×n matrix, equal to `scipy.ndimage.zoom(mode="mirror")`."""
+"""Resampling along z. The splines are one m×n matrix, equal to SciPy's `zoom(mode="mirror")`."""
 
 from collections.abc import Callable
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,3 +51,13 @@ def _resample(scan: Scan, m: int, kernel: Callable[[Array], Array], *, reach: in
         rows = slice(fed[0], fed[-1] + 1)
         total[rows] += matrix[rows, block] @ pixels.reshape(len(block), -1).astype(np.float32)
     return Resampled(total.reshape(m, *scan.shape[1:]), positions)
+
+
+def project(
+    scan: Scan, m: int, context: Context, *, projection: Literal["max", "mean"] = "max"
+) -> Resampled:
+    """Projection interpolation: m contiguous slabs, each flattened to one slice."""
+    slabs = np.array_split(np.arange(len(scan)), m)
+    flatten: Any = np.max if projection == "max" else np.mean
+    pixels = np.stack([flatten(scan.pixels(slab), axis=0) for slab in slabs])
+    return Resampled(pixels, [slab.mean() for slab in slabs])

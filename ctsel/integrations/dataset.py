@@ -9,7 +9,7 @@ import torch
 
 from ctsel.pipeline.cache import Cache
 from ctsel.pipeline.compress import apply
-from ctsel.pipeline.recipe import ARGUMENTS, Recipe
+from ctsel.pipeline.recipe import Recipe, arguments_in
 from ctsel.pipeline.workspace import Workspace
 from ctsel.running.revisiting import recorded_scans
 from ctsel.running.session import Session
@@ -33,7 +33,7 @@ class RunDataset(torch.utils.data.Dataset[Item]):
         with closing(Session(Path(db), worker_count=0)) as session:
             source = session.earlier_run(run, lambda run: run.select("slices"), "kept slices")
             self._scans, row = list(recorded_scans(session, source)), source.row
-        self._recipe = {name: row["options"][name] for name in ARGUMENTS}
+        self._recipe = arguments_in(row["options"])
         labelled = all(scan.row["label"] for scan in self._scans)
         self.classes: list[str] = row["details"].get("classes", []) if labelled else []
         self.transform = transform
@@ -43,13 +43,14 @@ class RunDataset(torch.utils.data.Dataset[Item]):
 
     def __getitem__(self, index: int) -> Item:
         recorded = self._scans[index]
-        scan, indices = recorded.scan(), [row["slice_index"] for row in recorded.slices]
-        if None in indices:  # an interpolation's pixels are not in the record
+        scan, places = recorded.scan(), [row["place"] for row in recorded.slices]
+        if (
+            recorded.slices[0]["slice_index"] is None
+        ):  # an interpolation's pixels are not in the record
             pixels = apply(Recipe.of(**self._recipe), Workspace(scan, Cache())).pixels()
         else:
-            pixels = scan.pixels(indices)
-        places = torch.tensor([row["place"] for row in recorded.slices])
-        item: Item = {"id": scan.id, "image": torch.from_numpy(pixels.copy()), "places": places}
+            pixels = scan.pixels(map(int, places))
+        item: Item = {"id": scan.id, "image": torch.tensor(pixels), "places": torch.tensor(places)}
         if self.classes:
-            item["label"] = self.classes.index(recorded.row["label"])
+            item["label"] = self.classes.index(str(recorded.row["label"]))
         return self.transform(item) if self.transform else item

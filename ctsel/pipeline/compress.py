@@ -11,7 +11,7 @@ from ctsel.extension.compressor import Compressor, Mark
 from ctsel.extension.plugin import Range
 from ctsel.pipeline.cache import Cache, Entry
 from ctsel.pipeline.compressed import Compressed
-from ctsel.pipeline.host import on_host
+from ctsel.pipeline.embedding import device_name
 from ctsel.pipeline.recipe import DEFAULT_M, DEFAULT_METHOD, Recipe
 from ctsel.pipeline.validation import checked
 from ctsel.pipeline.workspace import Features, Workspace
@@ -30,7 +30,7 @@ class HostContext:
 
     @property
     def device(self) -> str:
-        return on_host("ctsel.pipeline.embedding:device_name", self.workspace.device)
+        return device_name(self.workspace.device)
 
     def features(self) -> Features:
         self.used_encoder = True

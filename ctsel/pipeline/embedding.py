@@ -1,22 +1,13 @@
-"""Running an encoder. This is the host's side: the first import of torch in a compression."""
+"""Running an encoder, on the host."""
 
-from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from ctsel.errors import PluginError
 from ctsel.extension.encoder import Encoder
-from ctsel.networks.devices import (
-    explaining_memory,
-    for_inference,
-    inferring,
-    resolve_device,
-    upload,
-)
-from ctsel.networks.weights import loading, state_hash
 from ctsel.pipeline import host
 from ctsel.pipeline.recipe import EncoderChoice
 from ctsel.scans.scan import Pixels
@@ -24,29 +15,36 @@ from ctsel.scans.scan import Pixels
 BATCH_PIXELS = {"cpu": 32 * 64**2, "cuda": 64 * 224**2, "mps": 32 * 224**2}
 
 
-@dataclass(frozen=True)
-class Loaded:
-    encoder: Encoder
-    device: torch.device
+class Description(NamedTuple):
+    size: int
+    bicubic: bool
     weights_hash: str
+    device: str
 
 
+@host.on_host
 def device_name(device: str) -> str:
+    from ctsel.networks.devices import resolve_device
+
     return resolve_device(device).type
 
 
-def describe(choice: EncoderChoice, device: str) -> tuple[int, bool, str, str]:
-    """The slice size, whether to resize bicubically, the weights' hash and the device."""
+@host.on_host
+def describe(choice: EncoderChoice, device: str) -> Description:
     with host.loading:
-        loaded = _load(choice, device)
-    return loaded.encoder.size, loaded.encoder.bicubic, loaded.weights_hash, loaded.device.type
+        return _load(choice, device)[1]
 
 
+@host.on_host
 def embed(choice: EncoderChoice, device: str, squares: Pixels) -> NDArray[np.float32]:
     """Features, (n, d), of 8-bit squares, (n, size, size)."""
+    import torch
+
+    from ctsel.networks.devices import inferring, upload
+
     with host.loading:
-        loaded = _load(choice, device)
-    encoder, where = loaded.encoder, loaded.device
+        encoder, description = _load(choice, device)
+    where = torch.device(description.device)
     mean, std = (torch.tensor(v, device=where).view(-1, 1, 1) for v in (encoder.mean, encoder.std))
     batch = max(2, BATCH_PIXELS[where.type] // encoder.size**2)
     with inferring(where):
@@ -59,7 +57,10 @@ def embed(choice: EncoderChoice, device: str, squares: Pixels) -> NDArray[np.flo
 
 
 @lru_cache(maxsize=2)  # a compressor's and a classifier's
-def _load(choice: EncoderChoice, device: str) -> Loaded:
+def _load(choice: EncoderChoice, device: str) -> tuple[Encoder, Description]:
+    from ctsel.networks.devices import explaining_memory, for_inference, resolve_device
+    from ctsel.networks.weights import loading, state_hash
+
     where, build = resolve_device(device), choice.plugin.function
     with loading(f"the encoder {choice.name}"):
         encoder = build(choice.name.partition(":")[2], choice.weights)
@@ -68,4 +69,4 @@ def _load(choice: EncoderChoice, device: str) -> Loaded:
     weights_hash = state_hash(encoder.module.state_dict())
     with explaining_memory("Free some"):
         for_inference(encoder.module, where)
-    return Loaded(encoder, where, weights_hash)
+    return encoder, Description(encoder.size, encoder.bicubic, weights_hash, where.type)

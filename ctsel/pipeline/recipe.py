@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from hashlib import file_digest
 from numbers import Integral
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, TypedDict, cast, get_args
 
 from ctsel.errors import UsageError
 from ctsel.extension.compressor import Compressor
@@ -15,8 +15,27 @@ from ctsel.extension.plugin import CompressorPlugin, EncoderPlugin, Plugin, Rang
 from ctsel.extension.registry import registry
 
 DEFAULT_METHOD, DEFAULT_M, DEFAULT_ENCODER = "css", 16, "resnet18"
-PAPER_ENCODER = "medclip"
-ARGUMENTS = ("method", "m", "range", "encoder", "weights", "options", "seed")
+
+
+class Settings(TypedDict, total=False):
+    """What the cells of a benchmark share."""
+
+    range: Range
+    encoder: str
+    weights: str | None
+    options: dict[str, Any]
+    seed: int
+
+
+class Arguments(Settings, total=False):
+    """Of `Recipe.of`. Runs and model cards store them under these names."""
+
+    method: str
+    m: int | None
+
+
+def arguments_in(options: Mapping[str, Any]) -> Arguments:
+    return cast(Arguments, {name: options[name] for name in Arguments.__annotations__})
 
 
 @dataclass(frozen=True)
@@ -72,7 +91,6 @@ class Recipe:
         weights: Path | str | None = None,
         options: Mapping[str, Any] | None = None,
         seed: int = 0,
-        paper: bool = False,
     ) -> Recipe:
         if isinstance(method, str):
             plugin, unregistered = registry().compressors[method], None
@@ -88,8 +106,8 @@ class Recipe:
         return cls(
             plugin.name,
             None if plugin.keeps_all or m is None else int(m),
-            range or ("scan" if paper else plugin.range),
-            EncoderChoice.of(encoder or (PAPER_ENCODER if paper else DEFAULT_ENCODER), weights),
+            range or plugin.range,
+            EncoderChoice.of(encoder or DEFAULT_ENCODER, weights),
             plugin.options(options or {}),
             seed,
             unregistered,
@@ -109,14 +127,14 @@ class Recipe:
         encoder = self.encoder.identity
         return self.plugin.identity, self.m, self.range, encoder, self.options, self.seed
 
-    def arguments(self) -> dict[str, Any]:
+    def arguments(self) -> Arguments:
         """JSON from which `of` makes this recipe again."""
         return {
             "method": self.method,
             "m": self.m,
             "range": self.range,
             "encoder": self.encoder.name,
-            "weights": self.encoder.weights and str(self.encoder.weights),
+            "weights": str(self.encoder.weights) if self.encoder.weights else None,
             "options": self.options,
             "seed": self.seed,
         }

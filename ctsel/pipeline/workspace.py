@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ctsel.errors import CtselError
 from ctsel.pipeline.cache import Cache, Entry, key_of
-from ctsel.pipeline.host import on_host
+from ctsel.pipeline.embedding import describe, embed
 from ctsel.pipeline.recipe import EncoderChoice
 from ctsel.pipeline.stopwatch import Stopwatch
 from ctsel.scans.coarse import read_coarse
@@ -135,9 +135,7 @@ class Workspace:
     def embed(self, encoder: EncoderChoice, slices: list[int] | Pixels) -> Features:
         """Run the encoder on slices of the scan, or on new pixels."""
         with self.stopwatch("load"):
-            size, bicubic, weights_hash, self.device_used = on_host(
-                "ctsel.pipeline.embedding:describe", encoder, self.device
-            )
+            size, bicubic, weights_hash, self.device_used = describe(encoder, self.device)
         self.rests_on(encoder, weights_hash)
         with self.stopwatch("embed"):
             if not isinstance(slices, list):
@@ -146,7 +144,7 @@ class Workspace:
                 images = self.squares(slices, size, bicubic=bicubic)
             else:
                 images = self._coarse_squares(slices, size)
-            return on_host("ctsel.pipeline.embedding:embed", encoder, self.device, images)
+            return embed(encoder, self.device, images)
 
     def rests_on(self, encoder: EncoderChoice, weights_hash: str) -> None:
         if encoder.required_hash not in (None, weights_hash):

@@ -3,7 +3,12 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from ctsel.reports.tables import Summary, Table, number
+from ctsel.reports.tables import Table, number
+from ctsel.store.rows import Cell, Summary
+
+STAGES_NOTE = (
+    "Headers are elapsed time. The other stages run on several workers, and add up to more."
+)
 
 
 def benchmark_tables(summary: Summary) -> Iterator[Table]:
@@ -12,18 +17,18 @@ def benchmark_tables(summary: Summary) -> Iterator[Table]:
         yield from tables[summary["command"].split()[1]](cells)
 
 
-def method_of(cell: Summary) -> str:
-    return f"{cell['method']} ({cell['encoder']})" if cell["encoder"] else cell["method"]
+def method_of(cell: Cell) -> str:
+    return f"{cell['method']} ({cell['encoder']})" if cell["encoder"] else str(cell["method"])
 
 
-def _accuracy(cells: Sequence[Summary]) -> Iterator[Table]:
-    def percent(cell: Summary, name: str) -> str:
+def _accuracy(cells: Sequence[Cell]) -> Iterator[Table]:
+    def percent(cell: Cell, name: str) -> str:
         metrics = cell["metrics"]
         if f"{name}_mean" not in metrics:
             return _percent(metrics[name], ".1f")
         return f"{100 * metrics[f'{name}_mean']:.1f} ± {100 * metrics[f'{name}_sd']:.1f}"
 
-    def scores(title: str, chosen: Sequence[Summary], notes: Sequence[str] = ()) -> Table:
+    def scores(title: str, chosen: Sequence[Cell], notes: Sequence[str] = ()) -> Table:
         rows = [
             [*_name(c), *(percent(c, name) for name in ("accuracy", "recall", "auc"))]
             for c in chosen
@@ -58,8 +63,8 @@ def _accuracy(cells: Sequence[Summary]) -> Iterator[Table]:
     )
 
 
-def _lesions(cells: Sequence[Summary]) -> Iterator[Table]:
-    def estimate(cell: Summary, name: str) -> str:
+def _lesions(cells: Sequence[Cell]) -> Iterator[Table]:
+    def estimate(cell: Cell, name: str) -> str:
         if (value := cell["metrics"].get(name)) is None:
             return "not applicable" if name == "kept" else "n/a"
         low, high = (_percent(cell["metrics"][f"{name}_{end}"]) for end in ("low", "high"))
@@ -95,12 +100,18 @@ def _lesions(cells: Sequence[Summary]) -> Iterator[Table]:
         )
 
 
-def _speed(cells: Sequence[Summary]) -> Iterator[Table]:
+def _speed(cells: Sequence[Cell]) -> Iterator[Table]:
     whole = next((cell["metrics"] for cell in cells if cell["m"] is None), None)
 
-    def time(cell: Summary, name: str) -> str:
+    def time(cell: Cell, name: str) -> str:
         seconds = cell["metrics"][name]
         return f"{1000 * seconds:.1f}" + (f" ({seconds / whole[name]:.1%})" if whole else "")
+
+    def stage(cell: Cell, name: str) -> str:
+        return f"{1000 * cell['metrics'].get(name, 0):.1f}"
+
+    def peak(cell: Cell) -> str:
+        return number(cell["metrics"]["peak_memory_mb"], ".0f")
 
     names = {
         "classifier_s": "classifier only",
@@ -110,14 +121,7 @@ def _speed(cells: Sequence[Summary]) -> Iterator[Table]:
     yield Table(
         "Table 4: ms a scan",
         ["m", "method", *names.values(), "peak MB"],
-        [
-            [
-                *_name(c),
-                *(time(c, name) for name in names),
-                number(c["metrics"]["peak_memory_mb"], ".0f"),
-            ]
-            for c in cells
-        ],
+        [[*_name(c), *(time(c, name) for name in names), peak(c)] for c in cells],
         ["Start-up aside. In brackets: the share of the time with every slice."],
     )
     for phase in ("cold", "cached"):
@@ -127,33 +131,23 @@ def _speed(cells: Sequence[Summary]) -> Iterator[Table]:
         yield Table(
             f"By stage, {phase}: ms a scan",
             ["m", "method", *stages],
-            [
-                [
-                    *_name(c),
-                    *(f"{1000 * c['metrics'].get(f'{phase}_s[{s}]', 0):.1f}" for s in stages),
-                ]
-                for c in cells
-            ],
-            [
-                "Headers are elapsed time. The other stages run on several workers at once, "
-                "and add up to more."
-            ]
-            * (phase == "cached"),
+            [[*_name(c), *(stage(c, f"{phase}_s[{s}]") for s in stages)] for c in cells],
+            [STAGES_NOTE] if phase == "cached" else [],
         )
 
 
-def _parts(metrics: Summary, name: str) -> list[str]:
+def _parts(metrics: dict[str, float], name: str) -> list[str]:
     """The x of each metric `name[x]`."""
     return [
         match[1] for key in metrics if (match := re.fullmatch(rf"{name}\[(.*)\]", key, re.DOTALL))
     ]
 
 
-def _name(cell: Summary) -> list[object]:
+def _name(cell: Cell) -> list[object]:
     return [cell["m"] or "all", method_of(cell)]
 
 
-def _by_m(cells: Sequence[Summary]) -> list[Summary]:
+def _by_m(cells: Sequence[Cell]) -> list[Cell]:
     return sorted(cells, key=lambda cell: cell["m"] or float("inf"))
 
 

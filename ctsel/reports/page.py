@@ -10,7 +10,9 @@ from matplotlib.figure import Figure
 
 from ctsel.reports.benchmark_tables import benchmark_tables
 from ctsel.reports.plots import run_plots
-from ctsel.reports.tables import Summary, problem_tables, screening_tables, settings
+from ctsel.reports.tables import problem_tables, screening_tables, settings
+from ctsel.store.database import Row
+from ctsel.store.rows import Summary
 
 TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("ctsel.reports"),
@@ -23,7 +25,7 @@ TEMPLATES = jinja2.Environment(
 def page(
     summary: Summary,
     record: Mapping[str, Any],
-    epochs: Sequence[Summary],
+    epochs: Sequence[Row],
     pictures: Mapping[tuple[str, str], Any],
 ) -> str:
     """`pictures` has, by a scan's id and path, its strip of slices or why there is none."""

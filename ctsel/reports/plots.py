@@ -10,62 +10,57 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from ctsel.reports.benchmark_tables import method_of
-from ctsel.reports.tables import Summary
+from ctsel.reports.tables import sorts_scans
 from ctsel.screening.metrics import Flags, Vector, calibration_bins
+from ctsel.screening.thresholds import Band
+from ctsel.store.database import Row
+from ctsel.store.rows import Cell, ScanRow, Summary, is_measured
 
 GUIDE: dict[str, Any] = {"color": "0.6", "linestyle": ":", "linewidth": 1}
 
 
-def run_plots(summary: Summary, epochs: Sequence[Summary]) -> Iterator[Figure]:
+def run_plots(summary: Summary, epochs: Sequence[Row]) -> Iterator[Figure]:
     """Those that the run has the data for."""
     if cells := [cell for cell in summary.get("cells", ()) if cell["metrics"]]:
-        kind = summary["command"].split()[1]
-        yield {"lesions": lesions_against_m, "accuracy": _auc_against_m, "speed": _time_against_m}[
-            kind
-        ](cells)
+        plots = {"lesions": lesions_against_m, "accuracy": _auc_against_m, "speed": _time_against_m}
+        yield plots[summary["command"].split()[1]](cells)
     if epochs:
         yield _learning_curves(epochs)
-    scans = [
-        s
-        for s in summary["scans"]
-        if s.get("label") and s["probability"] is not None and not s["left_out"]
-    ]
+    scans = list(filter(is_measured, summary["scans"]))
     ill = np.array([scan["label"] != summary["classes"][0] for scan in scans])
     probability = np.array([scan["probability"] for scan in scans])
     if len(set(ill)) == 2:
-        if "band" in summary:
-            yield _missed_against_referred(
-                ill, probability, np.array([bool(s["reason"]) for s in scans]), summary
-            )
+        if sorts_scans(summary):
+            yield _missed_against_referred(ill, scans, Band.of(summary["band"]))
         yield _roc(ill, probability)
         yield _calibration(ill, probability)
 
 
-def lesions_against_m(cells: Sequence[Summary]) -> Figure:
+def lesions_against_m(cells: Sequence[Cell]) -> Figure:
     return _against_m(cells, "kept", "Lesions kept")
 
 
-def _auc_against_m(cells: Sequence[Summary]) -> Figure:
+def _auc_against_m(cells: Sequence[Cell]) -> Figure:
     return _against_m(cells, "auc", "AUC")
 
 
-def _time_against_m(cells: Sequence[Summary]) -> Figure:
+def _time_against_m(cells: Sequence[Cell]) -> Figure:
     return _against_m(cells, "cold_s", "Seconds a scan, files to answer", share=False)
 
 
-def _against_m(cells: Sequence[Summary], name: str, title: str, *, share: bool = True) -> Figure:
+def _against_m(cells: Sequence[Cell], name: str, title: str, *, share: bool = True) -> Figure:
     figure, axes = _plot(f"{title} (range: {cells[0]['range']})", "slices kept, m", "", width=7)
     lines = defaultdict(list)
     for cell in cells:
         if cell["metrics"].get(name) is not None:
             lines[method_of(cell)].append(cell)
     for number, (method, line) in enumerate(lines.items()):
-        m, colour = [cell["m"] for cell in line], f"C{number}"
+        m, colour = [cell["m"] or 0 for cell in line], f"C{number}"
         value, low, high = (
             [c["metrics"].get(name + end, c["metrics"][name]) for c in line]
             for end in ("", "_low", "_high")
         )
-        if m == [None]:
+        if m == [0]:
             axes.axhline(value[0], color=colour, linestyle="--", label=method)
         else:
             axes.plot(m, value, "o-", color=colour, label=method)
@@ -84,7 +79,7 @@ def _against_m(cells: Sequence[Summary], name: str, title: str, *, share: bool =
     return figure
 
 
-def _learning_curves(epochs: Sequence[Summary]) -> Figure:
+def _learning_curves(epochs: Sequence[Row]) -> Figure:
     figure, axes = _plot("Learning curves", "epoch", "loss (dashed: validation)")
     for number, fold in enumerate(dict.fromkeys(epoch["fold"] for epoch in epochs)):
         rows = [[e["epoch"], e["loss"], e["validation_loss"]] for e in epochs if e["fold"] == fold]
@@ -118,17 +113,16 @@ def _calibration(ill: Flags, probability: Vector) -> Figure:
     return figure
 
 
-def _missed_against_referred(
-    ill: Flags, probability: Vector, doubted: Flags, summary: Summary
-) -> Figure:
+def _missed_against_referred(ill: Flags, scans: Sequence[ScanRow], band: Band) -> Figure:
     figure, axes = _plot("As the band widens around 0.5", "share referred", "ill called negative")
 
-    def outcome(low: float, high: float) -> tuple[float, int]:
-        referred = doubted | ((low <= probability) & (probability <= high))
-        return float(referred.mean()), int((ill & ~referred & (probability < low)).sum())
+    def outcome(band: Band) -> tuple[float, int]:
+        decisions = np.array([band.decide(scan["probability"], scan["reason"]) for scan in scans])
+        return float(np.mean(decisions == "review")), int((decisions[ill] == "negative").sum())
 
-    axes.plot(*np.array([outcome(0.5 - half, 0.5 + half) for half in np.linspace(0, 0.5, 201)]).T)
-    axes.plot(*outcome(**summary["band"]), "o", label="this run's band")
+    bands = (Band(0.5 - half, 0.5 + half) for half in np.linspace(0, 0.5, 101))
+    axes.plot(*np.array(list(map(outcome, bands))).T)
+    axes.plot(*outcome(band), "o", label="this run's band")
     axes.set_ylim(-0.1, max(axes.get_ylim()[1], 1.1))
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.yaxis.set_major_locator(MaxNLocator(integer=True))

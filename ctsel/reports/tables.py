@@ -1,10 +1,9 @@
 """A run's summary as tables of text, for the terminal and for the page alike."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-Summary = Mapping[str, Any]
+from ctsel.store.rows import Summary
 
 SCORE_NAMES = {
     "accuracy": "accuracy",
@@ -19,8 +18,7 @@ SCORE_NAMES = {
 SHORTCUT_AUC = 0.75
 
 
-@dataclass(frozen=True)
-class Table:
+class Table(NamedTuple):
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[object]]
@@ -34,42 +32,44 @@ def number(value: float | None, spec: str = ".3f") -> str:
 def settings(summary: Summary) -> str:
     """What a result must be labelled with, so that ours is never taken for the paper's."""
     names = ("method", "m", "range", "encoder", "classifier", "features")
-    return ", ".join(f"{name} {summary[name]}" for name in names if summary.get(name) is not None)
+    return ", ".join(
+        f"{name} {summary.get(name)}" for name in names if summary.get(name) is not None
+    )
+
+
+def sorts_scans(summary: Summary) -> bool:
+    """Whether it is a finished triage, or a finished cell of the accuracy benchmark."""
+    cell = summary["command"] == "benchmark accuracy" and summary["method"] is not None
+    return summary["status"] == "finished" and (cell or summary["command"] == "triage")
 
 
 def screening_tables(summary: Summary) -> Iterator[Table]:
-    if "band" in summary:
+    if sorts_scans(summary):
         yield from _triage_tables(summary)
-    elif "accuracy" in summary.get("metrics", {}):
+    elif summary["command"] in ("train", "eval") and summary.get("metrics"):
         yield from _score_tables(summary)
     if left_out := summary.get("left_out"):
-        yield Table(
-            "Left out of the figures",
-            ["scans", "because"],
-            [[n, why] for why, n in left_out.items()],
-        )
+        rows = [[n, why] for why, n in left_out.items()]
+        yield Table("Left out of the figures", ["scans", "because"], rows)
 
 
 def _score_tables(summary: Summary) -> Iterator[Table]:
     metrics, classes = summary["metrics"], summary["classes"]
-    by_fold = "accuracy_mean" in metrics
-    rows = [
-        [
-            title,
-            number(metrics[name]),
-            " to ".join(
-                number(metrics[key]) for key in (f"{name}_low", f"{name}_high") if key in metrics
-            ),
-            *[
-                " ± ".join(
-                    number(metrics[key]) for key in (f"{name}_mean", f"{name}_sd") if key in metrics
-                )
-            ]
-            * by_fold,
-            number(metrics[f"shortcut_{name}"]) if f"shortcut_{name}" in metrics else "",
-        ]
-        for name, title in SCORE_NAMES.items()
-    ]
+    # Each column's heading, the metrics in it, and what stands between them.
+    columns = {
+        "model": (["{}"], ""),
+        "95% interval": (["{}_low", "{}_high"], " to "),
+        "over folds": (["{}_mean", "{}_sd"], " ± "),
+        "shortcut": (["shortcut_{}"], ""),
+    }
+    if len({scan.get("fold") for scan in summary["scans"]} - {None}) < 2:
+        del columns["over folds"]
+
+    def cell(name: str, forms: list[str], between: str) -> str:
+        keys = [form.format(name) for form in forms]
+        return between.join(number(metrics[key]) for key in keys if key in metrics)
+
+    rows = [[t, *(cell(name, *c) for c in columns.values())] for name, t in SCORE_NAMES.items()]
     notes = ["The shortcut sees only slice count, image size, format, scanner and masking."]
     if (metrics.get("shortcut_auc") or 0) >= SHORTCUT_AUC:
         notes.append(
@@ -79,9 +79,7 @@ def _score_tables(summary: Summary) -> Iterator[Table]:
         f"{metrics['n_scans']:.0f} scans of {metrics['n_patients']:.0f} patients: "
         f"{classes[0]} against {', '.join(classes[1:])}"
     )
-    yield Table(
-        title, ["", "model", "95% interval", *["over folds"] * by_fold, "shortcut"], rows, notes
-    )
+    yield Table(title, ["", *columns], rows, notes)
     confusion = [[name, *row] for name, row in zip(classes, summary["confusion"], strict=True)]
     yield Table("Confusion", ["label", *(f"called {name}" for name in classes)], confusion)
 
@@ -98,7 +96,7 @@ def _triage_tables(summary: Summary) -> Iterator[Table]:
         for name in ("accuracy", "recall")
     ]
     read, assumed = metrics["n_read"], metrics["n_assumed_right"]
-    basis = [f"uses {read:.0f} recorded reads"] * bool(read)
+    basis = [f"uses {read:.0f} recorded reads"] if read else []
     if assumed or not read:
         basis.append(f"assumes that the reader is always right on {assumed:.0f} unread scans")
     notes = [
@@ -106,25 +104,21 @@ def _triage_tables(summary: Summary) -> Iterator[Table]:
         f"Of the ill, {number(metrics['miss_rate'], '.1%')} were called negative; "
         f"of the healthy, {number(metrics['false_alarm_rate'], '.1%')} positive.",
     ]
-    yield Table(
-        f"{metrics['n_scans']:.0f} labelled scans",
-        ["", "before review", "after review"],
-        rows,
-        notes,
-    )
+    title = f"{metrics['n_scans']:.0f} labelled scans"
+    yield Table(title, ["", "before review", "after review"], rows, notes)
 
 
 def _promise(summary: Summary) -> Iterator[str]:
     if not (promise := summary.get("promise")):
         return
     for rate, cases, words in (
-        ("max_miss", "ill", "ill are called negative"),
-        ("max_false_alarm", "well", "healthy are called positive"),
+        (promise["max_miss"], promise["ill"], "ill are called negative"),
+        (promise["max_false_alarm"], promise["well"], "healthy are called positive"),
     ):
-        if promise[rate]:
+        if rate:
             yield (
-                f"With 95% confidence at most {100 * promise[rate]:g}% of the {words}, "
-                f"from {promise[cases]} such patients that the model never trained on."
+                f"With 95% confidence at most {100 * rate:g}% of the {words}, "
+                f"from {cases} such patients that the model never trained on."
             )
     yield f"The band is saved in the model {summary['model']}."
     if len({scan.get("fold") for scan in summary["scans"]} - {None}) > 1:
@@ -135,8 +129,6 @@ def _promise(summary: Summary) -> Iterator[str]:
 
 
 def problem_tables(summary: Summary) -> Iterator[Table]:
-    for kind in ("failed", "skipped"):
-        if problems := summary[kind]:
-            yield Table(
-                kind.capitalize(), ["path", "reason"], [[p["path"], p["reason"]] for p in problems]
-            )
+    for title, problems in ("Failed", summary["failed"]), ("Skipped", summary["skipped"]):
+        if problems:
+            yield Table(title, ["path", "reason"], [[p["path"], p["reason"]] for p in problems])

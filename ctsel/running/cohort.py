@@ -55,13 +55,8 @@ class Cohort:
         return replace(self, paths=[path for path in self.paths if Path(path).exists()], classes=())
 
     def options(self) -> dict[str, Any]:
-        read = asdict(self.read)
-        return {
-            "paths": self.paths,
-            "path_classes": self.classes,
-            "read": read,
-            "series": self.series,
-        }
+        choices = {"read": asdict(self.read), "series": self.series}
+        return {"paths": self.paths, "path_classes": self.classes, **choices}
 
     def find(self, session: Session) -> Found:
         """Every CT series there, whatever `series` says."""
@@ -86,9 +81,8 @@ class Cohort:
         from ctsel.scans.discovery.search import LOOKED_FOR
 
         if not found and not found.failed:
-            lines = [
-                f"No scans to work on in {', '.join(self.paths[:3])}. ctsel looks for {LOOKED_FOR}."
-            ]
+            where = ", ".join(self.paths[:3])
+            lines = [f"No scans to work on in {where}. ctsel looks for {LOOKED_FOR}."]
             lines += [f"Skipped {p.path}: {p.reason}" for p in found.skipped[-REASONS_SHOWN:]]
             raise CtselError("\n".join(lines))
         return found

@@ -12,9 +12,10 @@ from ctsel.pipeline.compressed import Compressed
 from ctsel.pipeline.inputs import Preparation
 from ctsel.pipeline.recipe import EncoderChoice, Recipe
 from ctsel.pipeline.workspace import Workspace
-from ctsel.running.task import Record, Row
+from ctsel.running.task import Record
 from ctsel.screening.model import Model, facts_of
 from ctsel.screening.prediction import Facts, Prediction
+from ctsel.store import rows
 
 
 @dataclass(frozen=True)
@@ -62,19 +63,18 @@ def prepare_scan(
 def screen_scan(model: Model, workspace: Workspace, record: Record) -> None:
     compressed, prediction = model.assess(workspace)
     record.compression(compressed)
-    record.result |= {
-        "kind": workspace.kind,
-        "likeness": workspace.likeness,
-        "lungs_found": workspace.anatomy.found,
-    }
+    record.result |= {"kind": workspace.kind, "likeness": workspace.likeness}
+    record.result["lungs_found"] = workspace.anatomy.found
     record.tables["predictions"] = [prediction_row(prediction)]
 
 
-def prediction_row(prediction: Prediction) -> Row:
-    return {
-        name: getattr(prediction, name)
-        for name in ("probability", "predicted", "key_slices", "doubt")
-    }
+def prediction_row(one: Prediction) -> rows.Prediction:
+    return rows.Prediction(
+        probability=one.probability,
+        predicted=one.predicted,
+        key_slices=one.key_slices,
+        doubt=one.doubt,
+    )
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,12 @@ from ctsel.annotations.labels import Label
 from ctsel.errors import ScanError
 from ctsel.running.progress import progress
 from ctsel.running.session import Session
-from ctsel.running.task import Job, Record, Row, Rows, Task, work
+from ctsel.running.task import Job, Record, Rows, Task, work
 from ctsel.scans.discovery.search import Found
 from ctsel.scans.problem import Problem
 from ctsel.scans.scan import Scan
 from ctsel.store.queries import scan_rows
+from ctsel.store.rows import Result
 from ctsel.store.runs import Run
 from ctsel.store.schema import PER_SCAN
 
@@ -41,10 +42,8 @@ def each_scan(
         for problem in found.failed:
             writer.write(problem, ScanError(problem.reason))
     tasks = (
-        Task(
-            scan, job_for(scan), session.cache, session.device, None if redo else writer.done(scan)
-        )
-        for scan in found
+        Task(s, job_for(s), session.cache, session.device, None if redo else writer.done(s))
+        for s in found
     )
     done = []
     with progress(title, len(found)) as advance:
@@ -63,13 +62,10 @@ class _Writer:
         self.run, self.database, self.labels = run, run.database, labels
         self.earlier = {(row["name"], row["path"]): row for row in scan_rows(run)}
 
-    def done(self, scan: Scan) -> Row | None:
+    def done(self, scan: Scan) -> Result | None:
         row = self.earlier.get(_address(scan))
-        return (
-            row
-            if row and row["status"] == "done" and row["label"] == self._who(scan)["label"]
-            else None
-        )
+        same = row and row["status"] == "done" and row["label"] == self._who(scan)["label"]
+        return row if same else None
 
     def keep_only(self, found: Found) -> None:
         for address in self.earlier.keys() - set(map(_address, found)):
@@ -82,29 +78,28 @@ class _Writer:
         parts = {self.run.id: outcome, **outcome.cells}
         if earlier := self.earlier.get(_address(item)):
             # For an unchanged scan, what later steps added stands: a finished cell's predictions.
-            same = earlier["scan_id"] == scan_id and earlier["fingerprint"] == outcome.result.get(
-                "fingerprint"
-            )
+            now = scan_id, outcome.result.get("fingerprint")
+            same = (earlier["scan_id"], earlier["fingerprint"]) == now
             rewritten = {"results", *(table for rows in parts.values() for table in rows.tables)}
             self.run.forget_scan(earlier["scan_id"], rewritten if same else PER_SCAN)
+        shared: Result = {"status": "done", **self._who(item), **outcome.result}
         for run_id, rows in parts.items():
-            self._insert(
-                run_id, scan_id, rows, {"status": "done", **self._who(item), **outcome.result}
-            )
+            self._insert(run_id, scan_id, rows, shared)
         return scan_id
 
-    def _insert(self, run_id: int, scan_id: int, rows: Rows, shared: Row) -> None:
-        for table, content in {"results": [shared | rows.result], **rows.tables}.items():
+    def _insert(self, run_id: int, scan_id: int, rows: Rows, shared: Result) -> None:
+        tables: dict[str, Any] = {"results": [shared | rows.result], **rows.tables}
+        for table, content in tables.items():
             self.database.insert(table, content, run_id=run_id, scan_id=scan_id)
         if rows.run:
             self.database.update("runs", rows.run, id=run_id)
 
-    def _who(self, item: Scan | Problem) -> Row:
+    def _who(self, item: Scan | Problem) -> Result:
         label = self.labels.get(item, Label(""))
         return {"patient": label.patient or item.patient or None, "label": label.name or None}
 
     def _scan_id(self, item: Scan | Problem, key: str | None) -> int:
-        row: Row = {"key": key, "name": _address(item)[0], "path": item.path}
+        row: dict[str, Any] = {"key": key, "name": _address(item)[0], "path": item.path}
         if isinstance(item, Scan):
             row |= dict(zip(("n_slices", "n_rows", "n_columns"), map(int, item.shape), strict=True))
             row |= {"format": item.format, "scanner": item.scanner}

@@ -8,15 +8,16 @@ from ctsel.groups import groups_of
 from ctsel.screening.folds import split
 from ctsel.screening.metrics import Metrics, intervals, measure, over_folds
 from ctsel.screening.shortcut import shortcut_probability
-from ctsel.store.database import Row
 from ctsel.store.queries import measured_rows
+from ctsel.store.rows import ScanRow
 from ctsel.store.runs import Run
 
 SHORTCUT_FOLDS = 5
+SHORTCUT_SCORES = ("accuracy", "recall", "specificity", "auc")
 
 
 def measure_run(run: Run, more: Metrics | None = None) -> None:
-    rows, classes = measured_rows(run), run.row["details"]["classes"]
+    rows, classes = measured_rows(run), run.details["classes"]
     left_out = Counter(row["left_out"] for row in run.select("predictions") if row["left_out"])
     run.note(left_out=left_out)
     if not rows:
@@ -37,10 +38,7 @@ def measure_run(run: Run, more: Metrics | None = None) -> None:
         folds = split(ill.astype(np.intp), groups, SHORTCUT_FOLDS, seed=0)
     if len(set(folds)) > 1 and len(set(ill)) > 1:
         shortcut = measure(ill, shortcut_probability(rows, ill, folds))
-        metrics |= {
-            f"shortcut_{name}": shortcut[name]
-            for name in ("accuracy", "recall", "specificity", "auc")
-        }
+        metrics |= {f"shortcut_{name}": shortcut[name] for name in SHORTCUT_SCORES}
     pairs = Counter((row["label"], row["predicted"]) for row in rows)
     with run.database.writing():
         run.measure(metrics | (more or {}))
@@ -49,6 +47,6 @@ def measure_run(run: Run, more: Metrics | None = None) -> None:
         run.note(confusion=[[pairs[truth, called] for called in classes] for truth in classes])
 
 
-def patients_of(rows: list[Row]) -> np.ndarray:
+def patients_of(rows: list[ScanRow]) -> np.ndarray:
     """A number for each patient, with copies of one scan counted as one patient's."""
-    return groups_of(*([row[name] for row in rows] for name in ("patient", "likeness")))
+    return groups_of([row["patient"] for row in rows], [row["likeness"] for row in rows])

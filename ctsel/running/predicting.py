@@ -14,9 +14,10 @@ from ctsel.running.labelled import Labelled, for_model
 from ctsel.running.loop import each_scan
 from ctsel.running.session import Session
 from ctsel.scans.scan import Scan
+from ctsel.screening.card import Card, read_card
 from ctsel.screening.model import Model
-from ctsel.screening.model_file import Card, read_card
 from ctsel.store.queries import scan_rows
+from ctsel.store.rows import picked
 from ctsel.store.runs import Run
 
 COPIED_TABLES = ("results", "skipped", "slices", "predictions")
@@ -51,9 +52,8 @@ class Screening:
             raise UsageError("To screen scans, give both their PATH and --model MODEL.")
         card = read_card(folder)
         model = Model.of(folder, card, weights=weights)
-        labelled = for_model(
-            session, cohort, table, card["judge"]["classes"], need_labels=need_labels
-        )
+        classes = card["judge"]["classes"]
+        labelled = for_model(session, cohort, table, classes, need_labels=need_labels)
         return cls(folder.absolute(), card, model, labelled)
 
 
@@ -63,9 +63,8 @@ def predicting(
 ) -> Iterator[Run]:
     """A run that has its predictions when the block starts."""
     if isinstance(source, Run):
-        with session.running(
-            command, {**source.row["options"], **options, "run": source.id}
-        ) as run:
+        options = {**source.row["options"], **options, "run": source.id}
+        with session.running(command, options) as run:
             _copy(source, run)
             yield run
         return
@@ -79,14 +78,8 @@ def predicting(
             model_sha256=model.network.sha256,
             features=source.card["features"],
         )
-        each_scan(
-            session,
-            run,
-            labelled.found,
-            lambda _: partial(screen_scan, model),
-            "Screening",
-            labels=labelled.labels,
-        )
+        job = partial(screen_scan, model)
+        each_scan(session, run, labelled.found, lambda _: job, "Screening", labels=labelled.labels)
         _label(run, source)
         yield run
 
@@ -97,12 +90,11 @@ def is_original(run: Run) -> bool:
 
 
 def _copy(source: Run, run: Run) -> None:
-    row = source.row
     with run.database.writing():
         for table in COPIED_TABLES:
             run.replace(table, source.select(table))
-        run.update(source_id=source.id, **{name: row[name] for name in COPIED_COLUMNS})
-        run.note(**{name: row["details"].get(name) for name in COPIED_DETAILS})
+        run.update(source_id=source.id, **picked(source.row, *COPIED_COLUMNS))
+        run.note(**picked(source.details, *source.details.keys() & COPIED_DETAILS))
 
 
 def _label(run: Run, screening: Screening) -> None:
@@ -138,7 +130,6 @@ def _training_patients(run: Run, model_sha256: str) -> tuple[set[str], set[Path]
     for row in run.database.select("runs", command="train"):
         if row["details"].get("model_sha256") == model_sha256:
             results = Run(run.database, row["id"]).select("results", status="done")
-            return {result["patient"] for result in results}, set(
-                map(Path, row["options"]["paths"])
-            )
+            roots = set(map(Path, row["options"]["paths"]))
+            return {result["patient"] for result in results}, roots
     return set(), set()

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 from ctsel.errors import ScanError
 from ctsel.running.cohort import Cohort
 from ctsel.running.session import Session
-from ctsel.running.task import Row
 from ctsel.scans.scan import Scan
 from ctsel.store.queries import by_scan, scan_rows
+from ctsel.store.rows import ScanRow, Slice
 from ctsel.store.runs import Run
 
 
 @dataclass(frozen=True)
 class RecordedScan:
-    row: Row
-    slices: list[Row]
+    row: ScanRow
+    slices: list[Slice]
     found: Scan | None
 
     def scan(self) -> Scan:

@@ -11,17 +11,16 @@ from ctsel.pipeline.cache import Cache
 from ctsel.pipeline.compressed import Compressed
 from ctsel.pipeline.workspace import Workspace
 from ctsel.scans.scan import Scan
-
-Row = dict[str, Any]
+from ctsel.store.rows import Result, RunRow, Slice, Tables
 
 
 @dataclass
 class Rows:
     """What one scan adds to one run."""
 
-    run: Row = field(default_factory=dict)
-    result: Row = field(default_factory=dict)
-    tables: dict[str, list[Row]] = field(default_factory=dict)
+    run: RunRow = field(default_factory=RunRow)
+    result: Result = field(default_factory=Result)
+    tables: Tables = field(default_factory=Tables)
 
     def compression(self, compressed: Compressed) -> None:
         span, none = compressed.span, [None] * len(compressed)
@@ -29,15 +28,18 @@ class Rows:
         self.result["lungs_found"] = compressed.lungs_found
         if compressed.encoder:
             self.run["encoder"] = compressed.encoder
-        columns = {
-            "place": compressed.places,
-            "slice_index": compressed.indices or none,
-            "position_mm": compressed.positions_mm or none,
-            "reason": compressed.reasons or none,
-            "mark": compressed.marks or none,
-        }
-        rows = zip(*columns.values(), strict=True)
-        self.tables["slices"] = [dict(zip(columns, row, strict=True)) for row in rows]
+        indices, positions = compressed.indices or none, compressed.positions_mm or none
+        reasons, marks = compressed.reasons or none, compressed.marks or none
+        self.tables["slices"] = [
+            Slice(
+                slice_index=indices[i],
+                position_mm=positions[i],
+                place=place,
+                reason=reasons[i],
+                mark=marks[i],
+            )
+            for i, place in enumerate(compressed.places)
+        ]
 
 
 @dataclass
@@ -58,7 +60,7 @@ class Task:
     job: Job
     cache: Cache
     device: str
-    done: Row | None = None
+    done: Result | None = None
     """The scan's result in an interrupted run."""
 
 
@@ -66,18 +68,12 @@ def work(task: Task) -> Record | ScanError | None:
     """None if the result stands already. An error that would meet every scan is raised."""
     workspace, record = Workspace(task.scan, task.cache, task.device), Record()
     try:
-        done = task.done
-        if (
-            done
-            and done["fingerprint"] == workspace.fingerprint
-            and Path(done["output"] or "").exists()
-        ):
+        unchanged = (done := task.done) and done["fingerprint"] == workspace.fingerprint
+        if done and unchanged and Path(done["output"] or "").exists():
             return None
         record.value = task.job(workspace, record)
-        record.result |= {
-            "fingerprint": workspace.fingerprint,
-            "findings": workspace.source.inferred() or None,
-        }
+        record.result["fingerprint"] = workspace.fingerprint
+        record.result["findings"] = workspace.source.inferred() or None
         record.key = workspace.scan.key
     except (ScanError, PluginError) as error:
         return ScanError(str(error))

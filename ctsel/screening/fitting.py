@@ -11,12 +11,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ctsel.cores import ahead
 from ctsel.errors import CtselError
 from ctsel.networks.devices import explaining_memory, for_inference, training_dtype, upload
 from ctsel.pipeline.inputs import Input
-from ctsel.pipeline.lookahead import ahead
 from ctsel.screening.augmentation import augmented
-from ctsel.screening.network import Batch, Network, Score
+from ctsel.screening.network import Batch, Network
+from ctsel.screening.prediction import Score
 from ctsel.screening.schedule import Schedule
 
 WEIGHT_DECAY = 0.01
@@ -59,12 +60,12 @@ class Fit:
                 part.to(memory_format=torch.channels_last)
         self.optimiser = torch.optim.AdamW(
             self.network.parameters(),
-            weight_decay=0 if schedule.paper else WEIGHT_DECAY,
+            weight_decay=0 if schedule.plain else WEIGHT_DECAY,
             fused=True,
         )
         self.scaler = torch.GradScaler(device.type, enabled=self.dtype == torch.float16)
         counts = np.bincount([example.label for example in train], minlength=n_classes)
-        balance = np.ones(n_classes) if schedule.paper else counts.mean() / np.maximum(counts, 1)
+        balance = np.ones(n_classes) if schedule.plain else counts.mean() / np.maximum(counts, 1)
         self.class_weights = torch.tensor(balance, dtype=torch.float32, device=device)
         self.history: list[dict[str, float | None]] = []
         self.best_state: dict[str, Tensor] | None = None
@@ -142,7 +143,7 @@ class Fit:
         steps, total = -(-len(shuffled) // size), torch.zeros((), device=self.device)
         self.network.train()
         for step, (batch, labels) in enumerate(self._batches(shuffled)):
-            if self.network.plugin.input == "pixels" and not self.schedule.paper:
+            if self.network.plugin.input == "pixels" and not self.schedule.plain:
                 batch = batch._replace(slices=augmented(batch.slices))
             for group in self.optimiser.param_groups:
                 group["lr"] = self.schedule.rate(
@@ -151,7 +152,7 @@ class Fit:
             loss = self._loss(batch, labels)
             self.optimiser.zero_grad()
             self.scaler.scale(loss / len(labels)).backward()
-            if not self.schedule.paper:
+            if not self.schedule.plain:
                 self.scaler.unscale_(self.optimiser)
                 nn.utils.clip_grad_norm_(self.network.parameters(), MAX_GRADIENT_NORM, foreach=True)
             self.scaler.step(self.optimiser)

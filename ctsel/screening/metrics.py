@@ -1,6 +1,7 @@
 """How well probabilities of disease match the truth. A figure that has no meaning is None."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -91,3 +92,25 @@ def _auc(ill: Flags, probability: Vector, weight: Vector) -> float | None:
     rank = np.unique(probability, return_inverse=True)[1]
     of_ill, of_well = np.bincount(rank, weight * ill), np.bincount(rank, weight * ~ill)
     return share(np.dot(of_ill, np.cumsum(of_well) - of_well / 2), of_ill.sum() * of_well.sum())
+
+
+def review_metrics(scans: Sequence[Mapping[str, Any]], negative: str) -> Metrics:
+    """What a radiologist's review adds to a model. An unread review counts as right."""
+    if not scans:
+        return {}
+    ill = np.array([scan["label"] != negative for scan in scans])
+    decision = np.array([scan["decision"] for scan in scans])
+    answer = np.array([scan["answer"] or "" for scan in scans])
+    before = np.array([scan["probability"] >= THRESHOLD for scan in scans])
+    assumed = (decision == "review") & (answer == "")
+    after = np.where(assumed, ill, np.where(answer == "", decision, answer) == "positive")
+    return {
+        "accuracy_before": float(np.mean(before == ill)),
+        "recall_before": share((before & ill).sum(), ill.sum()),
+        "accuracy_after": float(np.mean(after == ill)),
+        "recall_after": share((after & ill).sum(), ill.sum()),
+        "miss_rate": share((ill & (decision == "negative")).sum(), ill.sum()),
+        "false_alarm_rate": share((~ill & (decision == "positive")).sum(), (~ill).sum()),
+        "n_read": int((answer != "").sum()),
+        "n_assumed_right": int(assumed.sum()),
+    }

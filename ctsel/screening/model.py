@@ -1,53 +1,57 @@
 """A trained classifier, with the compression and preprocessing that it was trained on."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
+from hashlib import sha256
+from importlib.metadata import version
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from ctsel.extension.plugin import ClassifierPlugin, Plugin
+from ctsel.extension.plugin import Plugin
 from ctsel.extension.registry import registry
 from ctsel.pipeline.cache import Cache
 from ctsel.pipeline.compressed import Compressed
-from ctsel.pipeline.host import on_host
 from ctsel.pipeline.inputs import Preparation
-from ctsel.pipeline.recipe import EncoderChoice, Recipe
+from ctsel.pipeline.recipe import Arguments, EncoderChoice, Recipe
 from ctsel.pipeline.workspace import Workspace
 from ctsel.scans.scan import Scan
+from ctsel.screening import scoring
 from ctsel.screening.calibration import Calibration
-from ctsel.screening.model_file import WEIGHTS, Card, NetworkFile, read_card
+from ctsel.screening.card import FORMAT, WEIGHTS, Card, StoredJudge, read_card
 from ctsel.screening.prediction import Facts, Judge, Prediction
 from ctsel.screening.thresholds import Band
+
+if TYPE_CHECKING:
+    from ctsel.screening.network import Network
 
 
 @dataclass(frozen=True)
 class Model:
     preparation: Preparation
-    network: NetworkFile
+    network: scoring.NetworkFile
     judge: Judge
     device: str = "auto"
 
     @classmethod
     def of(
-        cls, folder: Path, card: Card, *, weights: Path | None = None, device: str = "auto"
+        cls, folder: Path, card: Card, *, weights: Path | str | None = None, device: str = "auto"
     ) -> "Model":
         hashes = card["encoder_hashes"]
         weights = (weights or card["recipe"]["weights"]) if hashes else None
-        recipe = Recipe.of(**card["recipe"] | {"weights": weights})
-        recipe = replace(
-            recipe, encoder=replace(recipe.encoder, required_hash=hashes.get(recipe.encoder.name))
+        stored: Arguments = {**card["recipe"], "weights": str(weights) if weights else None}
+        recipe, features = Recipe.of(**stored), None
+        encoder = replace(recipe.encoder, required_hash=hashes.get(recipe.encoder.name))
+        if name := card["features"]:
+            features = EncoderChoice.of(name, weights, hashes[name])
+        preparation = Preparation(replace(recipe, encoder=encoder), card["size"], features)
+        judge, plugin = _judge_of(card["judge"]), registry().classifiers[card["classifier"]]
+        network = scoring.NetworkFile(
+            folder.resolve() / WEIGHTS,
+            card["sha256"],
+            plugin.name,
+            len(judge.classes),
+            card["width"],
         )
-        features = card["features"] and EncoderChoice.of(
-            card["features"], weights, hashes[card["features"]]
-        )
-        judge = card["judge"]
-        judge = judge | {
-            "calibration": Calibration(**judge["calibration"]),
-            "band": Band(**judge["band"]),
-        }
-        path, plugin = folder.resolve() / WEIGHTS, registry().classifiers[card["classifier"]]
-        network = NetworkFile(
-            path, card["sha256"], plugin.name, len(judge["classes"]), card["width"]
-        )
-        return cls(Preparation(recipe, card["size"], features), network, Judge(**judge), device)
+        return cls(preparation, network, judge, device)
 
     @property
     def plugins(self) -> list[Plugin]:
@@ -60,14 +64,10 @@ class Model:
     def assess(self, workspace: Workspace) -> tuple[Compressed, Prediction]:
         compressed, prepared = self.preparation(workspace)
         with workspace.stopwatch("load"):
-            workspace.device_used = on_host(
-                "ctsel.screening.scoring:load", self.network, workspace.device
-            )
+            workspace.device_used = scoring.load(self.network, workspace.device)
         with workspace.stopwatch("classify"):
-            score = on_host(
-                "ctsel.screening.scoring:score", self.network, workspace.device, prepared
-            )
-        return compressed, self.judge(facts_of(workspace, compressed), *score)
+            score = scoring.score(self.network, workspace.device, prepared)
+        return compressed, self.judge(facts_of(workspace, compressed), score)
 
 
 def load_model(folder: Path | str, *, weights: Path | None = None, device: str = "auto") -> Model:
@@ -80,20 +80,34 @@ def facts_of(workspace: Workspace, compressed: Compressed) -> Facts:
 
 
 def card_of(
-    preparation: Preparation,
-    plugin: ClassifierPlugin,
-    width: int,
-    judge: Judge,
-    encoder_hashes: dict[str, str],
+    preparation: Preparation, network: "Network", judge: Judge, encoder_hashes: dict[str, str]
 ) -> Card:
-    """What `Model.of` reads."""
-    return {
-        "classifier": plugin.name,
-        "packages": {part.package: part.version for part in (*preparation.plugins, plugin)},
-        "recipe": preparation.recipe.arguments(),
-        "size": preparation.size,
-        "features": preparation.encoder and preparation.encoder.name,
-        "encoder_hashes": encoder_hashes,
-        "width": width,
-        "judge": asdict(judge),
-    }
+    """What `Model.of` reads, as yet without the scans that made the model."""
+    recipe, plugin, scaling = preparation.recipe, network.plugin, judge.calibration
+    return Card(
+        format=FORMAT,
+        ctsel=version("ctsel"),
+        sha256=sha256(network.weights_bytes()).hexdigest(),
+        classifier=plugin.name,
+        packages={part.package: part.version for part in (*preparation.plugins, plugin)},
+        recipe=recipe.arguments(),
+        size=preparation.size,
+        features=preparation.encoder.name if preparation.encoder else None,
+        encoder_hashes=encoder_hashes,
+        width=len(network.mean),
+        judge=StoredJudge(
+            classes=list(judge.classes),
+            calibration={"slope": scaling.slope, "offset": scaling.offset},
+            band=judge.band.stored(),
+            kinds=list(judge.kinds),
+            fewest_slices=judge.fewest_slices,
+        ),
+        training_scans=[],
+        held_out={"ill": [], "well": [], "keys": []},
+    )
+
+
+def _judge_of(stored: StoredJudge) -> Judge:
+    calibration = Calibration(stored["calibration"]["slope"], stored["calibration"]["offset"])
+    band = Band.of(stored["band"])
+    return Judge(stored["classes"], calibration, band, stored["kinds"], stored["fewest_slices"])

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import safetensors.torch
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from ctsel.errors import CtselError, PluginError
@@ -13,6 +13,7 @@ from ctsel.extension.plugin import ClassifierPlugin
 from ctsel.networks.devices import inferring, upload
 from ctsel.networks.weights import loading
 from ctsel.pipeline.inputs import Input
+from ctsel.screening.prediction import Score
 
 
 class Batch(NamedTuple):
@@ -30,11 +31,6 @@ class Batch(NamedTuple):
         for row, one in enumerate(inputs):
             slices[row, : len(one.z)], z[row, : len(one.z)] = one.slices, one.z
         return cls(*(upload(torch.from_numpy(array), device) for array in (slices, z, padding)))
-
-
-class Score(NamedTuple):
-    logits: NDArray[np.float32]
-    weights: NDArray[np.float32] | None
 
 
 class Network(nn.Module):
@@ -60,6 +56,10 @@ class Network(nn.Module):
         if callable(load := getattr(self.module, "load_pretrained", None)):
             with loading(f"the {self.plugin}"):
                 load()
+
+    def weights_bytes(self) -> bytes:
+        state = {key: t.cpu().contiguous().clone() for key, t in self.state_dict().items()}
+        return safetensors.torch.save(state)
 
     def scaled(self, batch: Batch) -> Batch:
         """As the module takes it: (b, m, 1, size, size) from 0 to 1, or (b, m, d) around 0."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,11 @@ from ctsel.screening.thresholds import Band, Decision
 
 KEY_SLICES = 3
 MIN_SHARE_OF_FEWEST_SLICES = 0.5
+
+
+class Score(NamedTuple):
+    logits: NDArray[np.float32]
+    weights: NDArray[np.float32] | None
 
 
 @dataclass(frozen=True)
@@ -52,9 +58,8 @@ class Judge:
     """Of the scans that it trained on."""
     fewest_slices: int
 
-    def __call__(
-        self, facts: Facts, logits: NDArray[np.float32], weights: NDArray[np.float32] | None
-    ) -> Prediction:
+    def __call__(self, facts: Facts, score: Score) -> Prediction:
+        logits, weights = score
         probability, doubt = float(self.calibration.probability(logits)), self._doubt(facts)
         likeliest = 1 + int(np.argmax(logits[1:])) if probability >= THRESHOLD else 0
         key_slices = None

@@ -1,12 +1,12 @@
-"""How a classifier is trained: our default, or as the paper did."""
+"""What the user asks of a training, and the schedule that follows from it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from ctsel.extension.plugin import ClassifierPlugin
+from ctsel.extension.registry import registry
 
-PAPER_BATCH_BY_M = {64: 1, 32: 4, 16: 8, 8: 16, 4: 16}
-PAPER_EPOCHS, PAPER_LEARNING_RATE = 400, 1e-3
+BATCH_BY_M = {64: 1, 32: 4, 16: 8, 8: 16, 4: 16}  # as published
 MAX_PIXEL_BATCH = 8  # small, so that a small cohort still gets many steps
 FEATURE_BATCH = 16
 WARM_UP_SHARE = 0.1
@@ -19,28 +19,12 @@ class Schedule:
     epochs: int
     learning_rate: float
     batch_size: int
-    paper: bool = False
+    plain: bool = False
     """Without warm-up, decay, clipping, augmentation, class weights or early stopping."""
-
-    @classmethod
-    def of(
-        cls,
-        plugin: ClassifierPlugin,
-        m: int,
-        *,
-        epochs: int | None,
-        batch_size: int | None,
-        paper: bool,
-    ) -> "Schedule":
-        published = PAPER_BATCH_BY_M[min(PAPER_BATCH_BY_M, key=lambda known: abs(known - m))]
-        if paper:
-            return cls(epochs or PAPER_EPOCHS, PAPER_LEARNING_RATE, batch_size or published, True)
-        usual = FEATURE_BATCH if plugin.input == "features" else min(published, MAX_PIXEL_BATCH)
-        return cls(epochs or plugin.epochs, plugin.learning_rate, batch_size or usual)
 
     def rate(self, done: float) -> float:
         """The learning rate once this share of the training is done."""
-        if self.paper:
+        if self.plain:
             return self.learning_rate
         return self.learning_rate * min(done / WARM_UP_SHARE, (1 + math.cos(math.pi * done)) / 2)
 
@@ -48,3 +32,32 @@ class Schedule:
     def patience(self) -> int:
         """Epochs without a better validation loss, after which training stops."""
         return max(MIN_PATIENCE, round(PATIENCE_SHARE * self.epochs))
+
+
+@dataclass(frozen=True)
+class Training:
+    """None leaves the classifier its own default."""
+
+    classifier: str
+    folds: int = 5
+    epochs: int | None = None
+    batch_size: int | None = None
+    encoder: str | None = None
+    learning_rate: float | None = None
+    plain: bool = False
+
+    @property
+    def plugin(self) -> ClassifierPlugin:
+        return registry().classifiers[self.classifier]
+
+    def options(self) -> dict[str, object]:
+        """For the record, where `encoder` is the compressor's."""
+        options = asdict(self)
+        return {"named_encoder": options.pop("encoder"), **options}
+
+    def schedule(self, m: int) -> Schedule:
+        plugin, batch = self.plugin, BATCH_BY_M[min(BATCH_BY_M, key=lambda known: abs(known - m))]
+        if not self.plain:
+            batch = min(batch, MAX_PIXEL_BATCH) if plugin.input == "pixels" else FEATURE_BATCH
+        rate = self.learning_rate or plugin.learning_rate
+        return Schedule(self.epochs or plugin.epochs, rate, self.batch_size or batch, self.plain)

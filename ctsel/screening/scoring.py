@@ -1,21 +1,32 @@
-"""Running a saved model's network. This is the host's side, where torch is loaded."""
+"""Running a saved model's network, on the host."""
+
+from __future__ import annotations
 
 import threading
 from concurrent.futures import Future
 from functools import lru_cache
+from pathlib import Path
 from queue import SimpleQueue
-
-import safetensors.torch
+from typing import TYPE_CHECKING, NamedTuple
 
 from ctsel.errors import CtselError
 from ctsel.extension.registry import registry
-from ctsel.networks.devices import explaining_memory, for_inference, resolve_device
 from ctsel.pipeline import host
 from ctsel.pipeline.inputs import Input
-from ctsel.screening.model_file import NetworkFile
-from ctsel.screening.network import Network, Score
+from ctsel.screening.prediction import Score
+
+if TYPE_CHECKING:
+    from ctsel.screening.network import Network
 
 MAX_BATCH_SCANS = 16
+
+
+class NetworkFile(NamedTuple):
+    path: Path
+    sha256: str
+    classifier: str
+    n_classes: int
+    width: int
 
 
 class Scorer:
@@ -46,25 +57,27 @@ class Scorer:
                 future.set_exception(error)
 
 
+@host.on_host
 def load(file: NetworkFile, device: str) -> str:
     """Have the network ready, and say on which device."""
     with host.loading:
         return _scorer(file, device).device
 
 
-def score(file: NetworkFile, device: str, one: Input) -> tuple[object, ...]:
+@host.on_host
+def score(file: NetworkFile, device: str, one: Input) -> Score:
     with host.loading:
         scorer = _scorer(file, device)
-    return tuple(scorer(one))  # a plain tuple, which a worker unpickles without torch
-
-
-def weights_bytes(network: Network) -> bytes:
-    state = network.state_dict()
-    return safetensors.torch.save({key: t.cpu().contiguous().clone() for key, t in state.items()})
+    return scorer(one)
 
 
 @lru_cache(maxsize=1)
 def _scorer(file: NetworkFile, device: str) -> Scorer:
+    import safetensors.torch
+
+    from ctsel.networks.devices import explaining_memory, for_inference, resolve_device
+    from ctsel.screening.network import Network
+
     where = resolve_device(device)
     network = Network(registry().classifiers[file.classifier], file.n_classes, file.width)
     try:

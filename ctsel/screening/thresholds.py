@@ -1,11 +1,12 @@
 """The band of probabilities that goes to a radiologist."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from ctsel.errors import UsageError
+from ctsel.screening.card import Sample, StoredBand
 
 Decision = Literal["negative", "review", "positive"]
 
@@ -29,13 +30,16 @@ class Band:
         """A scan with no probability, or with a reason to doubt it, is always reviewed."""
         if doubt or probability is None:
             return "review"
-        return (
-            "negative"
-            if probability < self.low
-            else "positive"
-            if probability > self.high
-            else "review"
-        )
+        if probability < self.low:
+            return "negative"
+        return "positive" if probability > self.high else "review"
+
+    @classmethod
+    def of(cls, stored: StoredBand) -> "Band":
+        return cls(stored["low"], stored["high"])
+
+    def stored(self) -> StoredBand:
+        return {"low": self.low, "high": self.high}
 
 
 def cases_needed(rate: float) -> int:
@@ -43,21 +47,11 @@ def cases_needed(rate: float) -> int:
     return math.ceil(math.log(RISK) / math.log1p(-rate))
 
 
-@dataclass(frozen=True)
-class Sample:
-    """One probability for each patient that a model never trained on."""
-
-    ill: Sequence[float]
-    well: Sequence[float]
-    keys: Sequence[str] = ()
-    """Of all those patients' scans."""
-
-    @classmethod
-    def of(
-        cls, probabilities: Sequence[float], is_ill: Sequence[bool], keys: Sequence[str]
-    ) -> "Sample":
-        pairs = list(zip(probabilities, is_ill, strict=True))
-        return cls([p for p, ill in pairs if ill], [p for p, ill in pairs if not ill], keys)
+def sample_of(
+    scans: Sequence[Mapping[str, Any]], is_ill: Sequence[bool], keys: list[str]
+) -> Sample:
+    pairs = [(scan["probability"], ill) for scan, ill in zip(scans, is_ill, strict=True)]
+    return Sample(ill=[p for p, i in pairs if i], well=[p for p, i in pairs if not i], keys=keys)
 
 
 @dataclass(frozen=True)
@@ -96,18 +90,20 @@ class Rates:
         self.require(sample)
         low, high = otherwise.low, otherwise.high
         if self.max_miss:
-            low = sorted(sample.ill)[_errors_allowed(len(sample.ill), self.max_miss)]
+            low = sorted(sample["ill"])[_errors_allowed(len(sample["ill"]), self.max_miss)]
         if self.max_false_alarm:
-            high = sorted(sample.well)[-1 - _errors_allowed(len(sample.well), self.max_false_alarm)]
+            high = sorted(sample["well"])[
+                -1 - _errors_allowed(len(sample["well"]), self.max_false_alarm)
+            ]
         if low > high:  # any one threshold between them keeps both promises
             low = high = (low + high) / 2
         return Band(low, high)
 
     def _demands(self, sample: Sample) -> Iterator[tuple[float, int, str, str]]:
         if self.max_miss:
-            yield self.max_miss, len(sample.ill), "--max-miss", "ill"
+            yield self.max_miss, len(sample["ill"]), "--max-miss", "ill"
         if self.max_false_alarm:
-            yield self.max_false_alarm, len(sample.well), "--max-false-alarm", "healthy"
+            yield self.max_false_alarm, len(sample["well"]), "--max-false-alarm", "healthy"
 
 
 def _errors_allowed(n: int, rate: float) -> int:

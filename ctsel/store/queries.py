@@ -2,15 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from typing import Any, cast
 
 import sqlalchemy as sa
 
 from ctsel.errors import UsageError
 from ctsel.store import schema
 from ctsel.store.database import Database, Row
+from ctsel.store.rows import ScanRow, is_measured, picked
 from ctsel.store.runs import Run
-
-SETTINGS = ("command", "status", "method", "m", "range", "encoder", "classifier", "seed", "device")
 
 
 def get_run(database: Database, run_id: int) -> Run:
@@ -25,21 +25,20 @@ def newest(database: Database, fits: Callable[[Run], object]) -> Run | None:
     return next(filter(fits, (Run(database, row["id"]) for row in reversed(rows))), None)
 
 
-def scan_rows(run: Run, *tables: str) -> list[Row]:
+def scan_rows(run: Run, *tables: str) -> list[ScanRow]:
     """One row for each scan of a run: the scan, its result, and its row in each of `tables`."""
     scans, results = schema.scans, schema.results
     query = sa.select(scans, results).join_from(results, scans).where(results.c.run_id == run.id)
-    rows = {
-        row["scan_id"]: row for row in run.database.rows(query.order_by(sa.text("results.rowid")))
-    }
+    query = query.order_by(sa.text("results.rowid"))
+    rows = {row["scan_id"]: row for row in run.database.rows(query)}
     for table in tables:
         blank = dict.fromkeys(schema.metadata.tables[table].c.keys())
         extra = {row["scan_id"]: row for row in run.select(table)}
         rows = {scan_id: blank | row | extra.get(scan_id, {}) for scan_id, row in rows.items()}
-    return list(rows.values())
+    return cast(list[ScanRow], list(rows.values()))
 
 
-def by_scan(run: Run, table: str) -> dict[int, list[Row]]:
+def by_scan(run: Run, table: str) -> dict[int, list[Any]]:
     grouped = defaultdict(list)
     for row in run.select(table):
         grouped[row["scan_id"]].append(row)
@@ -47,80 +46,23 @@ def by_scan(run: Run, table: str) -> dict[int, list[Row]]:
 
 
 def stage_seconds(run: Run) -> dict[str, float]:
-    timings = schema.timings
+    timings = schema.metadata.tables["timings"]
     query = sa.select(timings.c.stage, sa.func.sum(timings.c.seconds).label("seconds"))
     query = query.where(timings.c.run_id == run.id).group_by(timings.c.stage)
     rows = run.database.rows(query.order_by(sa.func.min(sa.text("rowid"))))
     return {row["stage"]: row["seconds"] for row in rows}
 
 
-def summary(run: Run) -> Row:
-    """What `--json` prints, and what the terminal's tables are made from."""
-    row, kept = run.row, by_scan(run, "slices")
-    scans = scan_rows(run, "predictions", "decisions", "reads")
-    scans.sort(key=lambda scan: scan["rank"] or 0)
-    return {
-        "run": run.id,
-        **{name: row[name] for name in SETTINGS},
-        **row["details"],
-        "scans": [
-            _scan(s, kept[s["scan_id"]]) for s in scans if s["status"] == "done" or s["decision"]
-        ],
-        "skipped": [{"path": s["path"], "reason": s["reason"]} for s in run.select("skipped")],
-        "failed": [
-            {"id": s["name"], "path": s["path"], "reason": s["reason"]}
-            for s in scans
-            if s["status"] == "failed"
-        ],
-        **({"metrics": metrics} if (metrics := run.metrics()) else {}),
-        **({"cells": cells} if (cells := [_cell(child) for child in run.children()]) else {}),
-    }
-
-
-def _cell(run: Run) -> Row:
-    row = run.row
-    return {"run": run.id, **{name: row[name] for name in SETTINGS}, "metrics": run.metrics()}
-
-
-def _scan(row: Row, kept: list[Row]) -> Row:
-    scan = {
-        "id": row["name"],
-        **{name: row[name] for name in ("path", "n_slices", "format", "kind")},
-    }
-    if kept:
-        for name, column in (
-            ("indices", "slice_index"),
-            ("positions_mm", "position_mm"),
-            ("reasons", "reason"),
-        ):
-            scan[name] = None if kept[0][column] is None else [s[column] for s in kept]
-        scan |= {"lungs_found": row["lungs_found"], "output": row["output"]}
-    if row["probability"] is not None or row["decision"]:
-        names = ("patient", "fold", "label", "probability", "predicted", "key_slices", "left_out")
-        scan |= {name: row[name] for name in names}
-    if row["decision"]:
-        scan |= {"decision": row["decision"], "reason": row["reason"], "read": row["answer"]}
-    return scan | (row["findings"] or {})
-
-
-def measured_rows(run: Run, *tables: str) -> list[Row]:
-    """The scans that count in a run's figures: labelled, scored and not left out."""
-    rows = scan_rows(run, "predictions", *tables)
-    return [
-        r
-        for r in rows
-        if r["label"] is not None and r["probability"] is not None and not r["left_out"]
-    ]
+def measured_rows(run: Run, *tables: str) -> list[ScanRow]:
+    """The scans that count in a run's figures."""
+    return [row for row in scan_rows(run, "predictions", *tables) if is_measured(row)]
 
 
 def provenance(run: Run) -> dict[str, Row]:
     row = run.row
-    record = {
-        name: row[name]
-        for name in ("started_at", "finished_at", "device", "weights_hash", "source_id", "error")
-    }
+    names = ("started_at", "finished_at", "device", "weights_hash", "source_id", "error")
     return {
-        "record": record,
+        "record": picked(row, *names),
         "options": row["options"],
         "versions": row["versions"],
         "seconds": stage_seconds(run),
@@ -129,8 +71,7 @@ def provenance(run: Run) -> dict[str, Row]:
 
 def differences(runs: Sequence[Run]) -> dict[str, list[object]]:
     """By name, each run's value, wherever they are not all the same."""
-    kept = [{(s["name"], place) for s, place in _places(run)} for run in runs]
-    columns = []
+    kept, columns = [_places(run) for run in runs], []
     for run, own in zip(runs, kept, strict=True):
         facts = provenance(run)
         seconds = {f"seconds to {stage}": value for stage, value in facts.pop("seconds").items()}
@@ -145,17 +86,19 @@ def differences(runs: Sequence[Run]) -> dict[str, list[object]]:
     return {name: values for name, values in rows.items() if values.count(values[0]) < len(values)}
 
 
-def every_row(run: Run) -> dict[str, list[Row]]:
+def every_row(run: Run) -> dict[str, list[Any]]:
     """The rows of a run and its cells, by table; empty tables are left out."""
     parts = [run, *run.children()]
-    tables = {"runs": [part.row for part in parts]}
+    tables: dict[str, list[Any]] = {"runs": [part.row for part in parts]}
     columns = schema.scans.c.keys()
-    tables["scans"] = [{name: row[name] for name in columns} for row in scan_rows(run)]
+    tables["scans"] = [picked(row, *columns) for row in scan_rows(run)]
     for name in schema.metadata.tables.keys() - tables.keys():
         tables[name] = [row for part in parts for row in part.select(name)]
     return {name: rows for name, rows in sorted(tables.items()) if rows}
 
 
-def _places(run: Run) -> list[tuple[Row, float]]:
+def _places(run: Run) -> set[tuple[str, float]]:
     kept = by_scan(run, "slices")
-    return [(scan, row["place"]) for scan in scan_rows(run) for row in kept[scan["scan_id"]]]
+    return {
+        (scan["name"], row["place"]) for scan in scan_rows(run) for row in kept[scan["scan_id"]]
+    }

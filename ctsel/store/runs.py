@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import json
 import platform
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache
 from importlib.metadata import version
-from typing import Any
+from typing import Any, Unpack, cast
 
 import psutil
 
@@ -18,6 +18,7 @@ from ctsel.digest import digest
 from ctsel.errors import CtselError
 from ctsel.store import schema
 from ctsel.store.database import Database, Row
+from ctsel.store.rows import Details, RunRow
 
 LIBRARIES = ("ctsel", "numpy", "torch", "timm", "pydicom", "nibabel", "imagecodecs", "scikit-learn")
 OPTION_COLUMNS = ("method", "m", "seed", "range", "classifier")
@@ -30,8 +31,12 @@ class Run:
     continued: bool = False
 
     @property
-    def row(self) -> Row:
-        return self.database.select("runs", id=self.id)[0]
+    def row(self) -> RunRow:
+        return cast(RunRow, self.database.select("runs", id=self.id)[0])
+
+    @property
+    def details(self) -> Details:
+        return self.row["details"]
 
     @property
     def name(self) -> str:
@@ -41,14 +46,14 @@ class Run:
     def select(self, table: str, **where: Any) -> list[Row]:
         return self.database.select(table, run_id=self.id, **where)
 
-    def replace(self, table: str, rows: list[Row], **where: Any) -> None:
+    def replace(self, table: str, rows: Sequence[Mapping[str, Any]], **where: Any) -> None:
         self.database.replace(table, rows, run_id=self.id, **where)
 
-    def update(self, **columns: Any) -> None:
+    def update(self, **columns: Unpack[RunRow]) -> None:
         self.database.update("runs", columns, id=self.id)
 
-    def note(self, **details: Any) -> None:
-        self.update(details=self.row["details"] | details)
+    def note(self, **details: Unpack[Details]) -> None:
+        self.update(details=self.details | details)
 
     def measure(self, metrics: Mapping[str, float | None], fold: int | None = None) -> None:
         rows = [{"name": name, "value": value} for name, value in metrics.items()]
@@ -58,9 +63,8 @@ class Run:
         return {row["name"]: row["value"] for row in self.select("metrics", fold=fold)}
 
     def children(self) -> list[Run]:
-        return [
-            Run(self.database, r["id"]) for r in self.database.select("runs", parent_id=self.id)
-        ]
+        rows = self.database.select("runs", parent_id=self.id)
+        return [Run(self.database, row["id"]) for row in rows]
 
     def child(self, options: Mapping[str, Any]) -> Run:
         """The run for one cell of a benchmark. A continued benchmark finds the same ones."""
@@ -145,11 +149,10 @@ def _create(
 
 
 def _stop(run: Run, status: str, error: str | None) -> None:
+    values = {"status": status, "error": error}
     with run.database.writing():
         for which in ({"id": run.id}, {"parent_id": run.id}):
-            run.database.update(
-                "runs", {"status": status, "error": error}, status="running", **which
-            )
+            run.database.update("runs", values, status="running", **which)
 
 
 def _is_interruption(error: BaseException) -> bool:

@@ -13,15 +13,9 @@ from ctsel.store.runs import Run
 
 def embed(session: Session, cohort: Cohort, encoder: EncoderChoice, slice_range: Range) -> Run:
     found = cohort.require_scans(cohort.choose(cohort.find(session)))
-    options = {
-        **cohort.options(),
-        "encoder": encoder.name,
-        "weights": encoder.weights,
-        "range": slice_range,
-    }
+    options = {"encoder": encoder.name, "weights": encoder.weights, "range": slice_range}
+    options, job = cohort.options() | options, partial(embed_scan, encoder, slice_range)
     with session.running("embed", options, [encoder.plugin], encoder.identity) as run:
         run.update(encoder=encoder.name)
-        each_scan(
-            session, run, found, lambda _: partial(embed_scan, encoder, slice_range), "Embedding"
-        )
+        each_scan(session, run, found, lambda _: job, "Embedding")
     return run

@@ -5,6 +5,8 @@ import io
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from ctsel.errors import ScanError, UsageError
 from ctsel.extension.compressor import Mark
 from ctsel.files import replacing, unused
@@ -14,9 +16,9 @@ from ctsel.reports.pictures import coronal, shown, strip, tiles
 from ctsel.running.progress import progress
 from ctsel.running.revisiting import RecordedScan, recorded_scans
 from ctsel.running.session import Session
-from ctsel.running.task import Row
-from ctsel.store.queries import summary
+from ctsel.store.rows import Slice
 from ctsel.store.runs import Run
+from ctsel.store.summary import summary
 
 MAX_SLICES_SHOWN = 16
 PIXEL_BUDGET = 150e6  # for all pictures together: some 30 MB of page
@@ -35,14 +37,10 @@ def report(session: Session, run_id: int | None, out: Path | None) -> Path:
         path = unused(path)
     scans = list(recorded_scans(session, run)) if run.select("slices") else []
     count = sum(len(_chosen(scan)) + 1 for scan in scans)
-    size = min(
-        max(int((PIXEL_BUDGET / max(count, 1)) ** 0.5) // 16 * 16, TILE_PIXELS[0]), TILE_PIXELS[1]
-    )
-    pictures = {}
+    size = int(np.clip((PIXEL_BUDGET / max(count, 1)) ** 0.5 // 16 * 16, *TILE_PIXELS))
+    pictures, drawn = {}, session.workers.map(partial(_picture, size), scans)
     with progress("Drawing", len(scans)) as advance:
-        for scan, picture in zip(
-            scans, session.workers.map(partial(_picture, size), scans), strict=True
-        ):
+        for scan, picture in zip(scans, drawn, strict=True):
             pictures[scan.row["name"], scan.row["path"]] = (
                 picture if isinstance(picture, dict) else f"No picture: {picture}"
             )
@@ -53,28 +51,24 @@ def report(session: Session, run_id: int | None, out: Path | None) -> Path:
     return path
 
 
-def _chosen(scan: RecordedScan) -> list[Row]:
+def _chosen(scan: RecordedScan) -> list[Slice]:
     """The slices that weighed most in a prediction, or else those that were kept."""
     by_index = {round(row["place"]): row for row in scan.slices}
-    if key_slices := [
-        by_index[index] for index in scan.row["key_slices"] or () if index in by_index
-    ]:
-        return key_slices
-    return [scan.slices[i] for i in shown(len(scan.slices), MAX_SLICES_SHOWN)]
+    heaviest = [by_index[index] for index in scan.row["key_slices"] or () if index in by_index]
+    return heaviest or [scan.slices[i] for i in shown(len(scan.slices), MAX_SLICES_SHOWN)]
 
 
-def _picture(size: int, recorded: RecordedScan) -> Row | ScanError:
+def _picture(size: int, recorded: RecordedScan) -> dict[str, object] | ScanError:
     chosen, span = _chosen(recorded), range(recorded.row["range_start"], recorded.row["range_stop"])
-    marks = [row["mark"] and Mark(*row["mark"]) for row in chosen]
+    marks = [Mark(*row["mark"]) if row["mark"] else None for row in chosen]
     try:
         workspace = Workspace(recorded.scan(), Cache())
         pixels = workspace.scan.pixels([round(row["place"]) for row in chosen])
         view = coronal(workspace.lungs, [row["place"] for row in recorded.slices], span, size)
     except ScanError as error:
         return error
-    strip([view, *tiles(pixels, marks, size, workspace.aspect)], size).save(
-        file := io.BytesIO(), "JPEG", quality=70
-    )
+    joined = strip([view, *tiles(pixels, marks, size, workspace.aspect)], size)
+    joined.save(file := io.BytesIO(), "JPEG", quality=70)
     captions = [
         f"nearest to {row['place']:.1f}"
         if row["slice_index"] is None

@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 import torch
 
+from ctsel.cli import options
+from ctsel.cli.preset import PAPER
 from ctsel.errors import CtselError
 from ctsel.extension.registry import registry
 from ctsel.pipeline.inputs import Input
@@ -61,7 +63,7 @@ def test_overfitting_stops_early_and_the_best_epoch_is_kept():
     ("m", "batch"), [(64, 1), (32, 4), (16, 8), (8, 16), (4, 16), (300, 1), (20, 8)]
 )
 def test_the_papers_schedule(m, batch):
-    schedule = Schedule.of(RESNET, m, epochs=None, batch_size=None, paper=True)
+    schedule = options.training(defaults=PAPER).schedule(m)
     assert (schedule.epochs, schedule.batch_size) == (400, batch)
     assert schedule.rate(0.001) == schedule.rate(0.999) == 1e-3
 

@@ -6,10 +6,10 @@ from sklearn import metrics as reference
 from ctsel.errors import UsageError
 from ctsel.groups import groups_of
 from ctsel.screening.calibration import calibrate
+from ctsel.screening.card import Sample
 from ctsel.screening.folds import given_folds, one_each, split
-from ctsel.screening.metrics import intervals, measure, wilson
-from ctsel.screening.review import review_metrics
-from ctsel.screening.thresholds import Band, Rates, Sample, cases_needed
+from ctsel.screening.metrics import intervals, measure, review_metrics, wilson
+from ctsel.screening.thresholds import Band, Rates, cases_needed
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -75,7 +75,7 @@ def test_the_bounds_of_the_band_are_review():
 def test_max_miss_keeps_its_promise(n):
     """With uniform scores, a threshold is its own true error rate."""
     rng, trials = np.random.default_rng(n), 2000
-    samples = (Sample(rng.random(n), rng.random(n)) for _ in range(trials))
+    samples = (Sample(ill=rng.random(n), well=rng.random(n)) for _ in range(trials))
     bands = [Rates(0.05, 0.1).band(sample, Band()) for sample in samples]
     limit = 0.05 + 3 * np.sqrt(0.05 * 0.95 / trials)
     assert 0.015 < np.mean([band.low > 0.05 for band in bands]) < limit
@@ -83,14 +83,14 @@ def test_max_miss_keeps_its_promise(n):
 
 
 def test_bounds_that_cross_leave_nothing_to_review():
-    band = Rates(0.05, 0.05).band(Sample([0.9] * 59, [0.2] * 59), Band())
+    band = Rates(0.05, 0.05).band(Sample(ill=[0.9] * 59, well=[0.2] * 59), Band())
     assert band.low == band.high == pytest.approx(0.55)
 
 
 def test_too_few_patients_says_how_many():
     assert cases_needed(0.05) == 59
     with pytest.raises(UsageError, match=r"needs 59 ill patients .* there are 58"):
-        Rates(0.05).band(Sample([0.9] * 58, []), Band())
+        Rates(0.05).band(Sample(ill=[0.9] * 58, well=[]), Band())
 
 
 def test_groups_join_through_any_shared_trait():

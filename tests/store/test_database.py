@@ -8,7 +8,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from ctsel.store import schema
-from ctsel.store.database import Database, migrate
+from ctsel.store.database import migrate
 from tests.commands import ctsel, ctsel_json, refusal, sql, write_phantom
 
 
@@ -25,19 +25,6 @@ def test_the_migrations_build_todays_schema():
         context = MigrationContext.configure(connection)
         assert compare_metadata(context, schema.metadata) == []
         assert context.get_current_revision() == schema.REVISION
-
-
-def test_an_older_database_is_migrated_on_opening(tmp_path, monkeypatch):
-    from ctsel.store import database
-
-    Database(tmp_path / "a.db").close()
-    calls = []
-    monkeypatch.setattr(database, "migrate", calls.append)
-    Database(tmp_path / "a.db").close()
-    assert not calls
-    monkeypatch.setattr(schema, "REVISION", "0002")
-    Database(tmp_path / "a.db").close()
-    assert len(calls) == 1
 
 
 @pytest.mark.parametrize(

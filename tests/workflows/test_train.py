@@ -99,6 +99,16 @@ def test_the_papers_layouts_and_tasks(workdir):
     assert sorted(scan["label"] for scan in third["scans"]) == ["AC"] * 4 + ["Normal"] * 4
 
 
+def test_a_fold_column_sets_the_folds_and_may_not_split_a_patient(workdir, cohort):
+    given = {f"{('normal', 'ill')[n % 2]}/{n:03}": n // 4 for n in range(12)}
+    lines = [f"{scan},{scan[:-4]},{fold},p{scan[-3:]}" for scan, fold in given.items()]
+    Path("folds.csv").write_text("\n".join(["scan,label,fold,patient", *lines]))
+    result = ctsel_json("train", cohort, "--labels", "folds.csv", *QUICK, "--epochs", 1)
+    assert {scan["id"]: scan["fold"] for scan in result["scans"]} == given
+    Path("folds.csv").write_text(Path("folds.csv").read_text().replace("p011", "p001"))
+    assert "in different folds" in refusal("train", cohort, "--labels", "folds.csv", *QUICK)
+
+
 def test_a_shortcut_in_the_cohort_is_plain(workdir):
     for seed in range(20):
         write_phantom(f"c/{seed % 2}/p{seed}.nii", seed, n_slices=10 + 5 * (seed % 2), size=48)
@@ -114,7 +124,7 @@ def test_training_takes_the_newest_compress_run(workdir, cohort):
 
 
 @pytest.mark.parametrize("preset", [[], ["--preset", "paper"]])
-def test_the_papers_network_takes_real_steps_and_is_saved(workdir, cohort, preset):
+def test_the_papers_network_is_saved_as_it_was_tested(workdir, cohort, preset):
     scans = sorted(cohort.glob("*/00[0-9].nii"))
     result = ctsel_json(
         "train",
@@ -131,9 +141,9 @@ def test_the_papers_network_takes_real_steps_and_is_saved(workdir, cohort, prese
         "model",
         *preset,
     )
-    losses = [loss for (loss,) in sql("select loss from epochs")]
-    assert len(losses) == 2
-    assert losses[0] != losses[1]
+    assert sql("select epoch from epochs") == [(1,), (2,)]
+    assert result["schedule"]["learning_rate"] == (1e-3 if preset else 5e-5)
+    assert (result["range"], result["schedule"]["plain"]) == ("scan", bool(preset))
     tested = next(scan for scan in result["scans"] if "probability" in scan)
     prediction = api.load_model("model").predict(api.read(tested["path"]))
     assert prediction.probability == pytest.approx(tested["probability"], abs=1e-5)

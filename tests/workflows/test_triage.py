@@ -145,6 +145,29 @@ def test_max_miss_on_new_labelled_scans_reports_nothing_about_them(model):
     assert "negative" not in {scan["decision"] for scan in result["scans"]}
 
 
+def test_max_false_alarm_sets_high_above_the_healthy_that_it_never_trained_on(model):
+    assert "needs 29 healthy patients" in refusal("triage", "--max-false-alarm", 0.1)
+    result = ctsel_json("triage", "--low", 0, "--max-false-alarm", 0.55)
+    loaded = api.load_model(model)
+    used = [s for s in result["scans"] if s["left_out"] and s["label"] == "normal"]
+    highest = max(loaded.predict(api.read(scan["path"])).probability for scan in used)
+    assert len(used) == result["promise"]["well"]
+    assert loaded.judge.band.high == result["band"]["high"] == pytest.approx(highest, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("series", "screened"), [([], ["2"]), (["3"], ["3"]), (["sharp"], ["3"]), (["all"], ["2", "3"])]
+)
+def test_series_chooses_among_a_studys_reconstructions(model, series, screened):
+    scan = api.phantom(100, size=64).scan
+    for number, kernel in (2, "Soft"), (3, "Sharp"):
+        tags = {"StudyInstanceUID": "1.2.3", "SeriesNumber": number, "SeriesDescription": kernel}
+        write_dicom(f"p1/{number}", scan.pixels(), spacing_mm=scan.spacing_mm, **tags)
+    options = [word for name in series for word in ("--series", name)]
+    result = ctsel_json("triage", "p1", "--model", model, *options)
+    assert sorted(scan["id"] for scan in result["scans"]) == screened
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

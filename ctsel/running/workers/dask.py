@@ -4,9 +4,8 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
-from ctsel.cores import share
+from ctsel.cores import ahead, share
 from ctsel.errors import CtselError, UsageError
-from ctsel.pipeline.lookahead import ahead
 from ctsel.running.workers.local import crash
 
 JOBS_AHEAD = 2000  # enough to keep a cluster busy that is still growing

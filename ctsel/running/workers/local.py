@@ -10,10 +10,8 @@ from contextlib import suppress
 from queue import LifoQueue
 from typing import Any, Protocol
 
-from ctsel.cores import cores, share
+from ctsel.cores import ahead, cores, share
 from ctsel.errors import ScanError
-from ctsel.pipeline import host
-from ctsel.pipeline.lookahead import ahead
 from ctsel.running.workers.process import send
 
 JOBS_AHEAD = 4  # for each worker
@@ -125,8 +123,8 @@ class NoWorkers:
         pass
 
 
-def _answer(call: tuple[Any, ...]) -> tuple[str, Any]:
+def _answer(call: Callable[[], Any]) -> tuple[str, Any]:
     try:
-        return "result", host.on_host(*call)
+        return "result", call()
     except Exception as error:
         return "error", error

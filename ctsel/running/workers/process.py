@@ -5,6 +5,7 @@ import os
 import pickle
 import sys
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
 from typing import IO, Any
@@ -22,7 +23,7 @@ def serve() -> None:
     inbox, outbox = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what a plug-in prints must not end up among the answers
 
-    def ask_parent(*call: Any) -> Any:
+    def ask_parent(call: Callable[[], Any]) -> Any:
         send(outbox, "call", call)
         kind, value = pickle.load(inbox)
         if kind == "error":

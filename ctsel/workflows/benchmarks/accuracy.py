@@ -1,7 +1,6 @@
 """The paper's Tables 1 to 3: every cell cross-validated on the same folds."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 
 from ctsel.errors import CtselError, ScanError
 from ctsel.pipeline.inputs import Preparation
@@ -10,13 +9,13 @@ from ctsel.running.cohort import Cohort
 from ctsel.running.labelled import Labelling, for_training
 from ctsel.running.progress import say
 from ctsel.running.session import Session
-from ctsel.running.task import Row
+from ctsel.screening.schedule import Training
 from ctsel.screening.thresholds import Band
 from ctsel.store.runs import Run
 from ctsel.workflows.benchmarks.grid import grid_options, grid_plugins
-from ctsel.workflows.train.cases import Training, deal, prepare
+from ctsel.workflows.train.cases import deal, prepare
 from ctsel.workflows.train.command import record_folds
-from ctsel.workflows.train.cross_validation import Trainer, check_network
+from ctsel.workflows.train.cross_validation import Fold, Trainer, check_network
 from ctsel.workflows.triage.command import decide
 
 
@@ -31,13 +30,9 @@ def benchmark_accuracy(
     labelled = for_training(session, cohort, labelling, seed)
     deal(labelled, labelled.found, training.folds, seed)
     check_network(training, "cpu" if session.scheduler else session.device, len(labelled.classes))
-    shared, plugins = (
-        {**labelled.options, **asdict(training)},
-        [*grid_plugins(recipes), training.plugin],
-    )
-    with session.running(
-        "benchmark accuracy", shared | grid_options(recipes), plugins, recipes[0].identity
-    ) as run:
+    shared = labelled.options | training.options()
+    options, plugins = shared | grid_options(recipes), [*grid_plugins(recipes), training.plugin]
+    with session.running("benchmark accuracy", options, plugins, recipes[0].identity) as run:
         cells = [run.child(shared | recipe.arguments()) for recipe in recipes]
         preparations: dict[int | None, Preparation] = {
             cell.id: Preparation.of(recipe, training.plugin, training.encoder)
@@ -47,12 +42,11 @@ def benchmark_accuracy(
         left = {
             cell: Trainer(cases, training, cell.name)
             for cell, cases in zip(cells, prepared, strict=True)
-            if cell.row["details"].get("data") != cases.identity
+            if cell.details.get("data") != cases.identity
         }
         # On one computer a training takes every core, so the cells go one after another.
-        results = (session.workers.map if session.scheduler else map)(
-            Trainer.cross_validate, left.values()
-        )
+        each = session.workers.map if session.scheduler else map
+        results = each(Trainer.cross_validate, left.values())
         for number, (cell, trainer) in enumerate(left.items(), len(cells) - len(left) + 1):
             say(f"Cell {number} of {len(cells)}: {cell.row['method']}, m={cell.row['m'] or 'all'}")
             _record(cell, trainer, next(results))
@@ -60,7 +54,7 @@ def benchmark_accuracy(
     return run
 
 
-def _record(cell: Run, trainer: Trainer, folds: list[Row] | ScanError) -> None:
+def _record(cell: Run, trainer: Trainer, folds: list[Fold] | ScanError) -> None:
     if isinstance(folds, ScanError):
         raise CtselError(f"Training {cell.row['method']} failed: {folds}")
     cell.note(**trainer.details)

@@ -10,9 +10,10 @@ from ctsel.pipeline.compress import apply
 from ctsel.pipeline.compressed import Compressed
 from ctsel.pipeline.recipe import Recipe
 from ctsel.pipeline.workspace import Workspace
-from ctsel.running.task import Record, Row
+from ctsel.running.task import Record
 from ctsel.scans.scan import Scan
 from ctsel.screening.retention import keeps, keeps_centre, surviving_contrast
+from ctsel.store.rows import Lesion
 
 RANDOM_DRAWS = 200
 
@@ -42,15 +43,11 @@ def measure_scan(
         rows = record.cells[run_id]
         rows.compression(tries[0])
         rows.tables["lesions"] = [_lesion_row(lesion, selections, tries[0]) for lesion in lesions]
-        rows.tables["coverage"] = [
-            {
-                "all_kept": _mean(all_kept),
-                "outside_lungs": _mean(outside) if anatomy.found else None,
-            }
-        ]
+        astray = _mean(outside) if anatomy.found else None
+        rows.tables["coverage"] = [{"all_kept": _mean(all_kept), "outside_lungs": astray}]
 
 
-def _lesion_row(lesion: KnownLesion, selections: list[list[int]], first: Compressed) -> Row:
+def _lesion_row(lesion: KnownLesion, selections: list[list[int]], first: Compressed) -> Lesion:
     return {
         "lesion": lesion.name,
         "kind": lesion.kind or None,

@@ -19,8 +19,8 @@ from ctsel.running.session import Session
 from ctsel.scans.problem import Problem
 from ctsel.screening.metrics import Metrics, percentiles, resamples, wilson
 from ctsel.store.database import Row
-from ctsel.store.queries import summary
 from ctsel.store.runs import Run
+from ctsel.store.summary import summary
 from ctsel.workflows.benchmarks.grid import grid_options, grid_plugins
 from ctsel.workflows.benchmarks.lesion_job import measure_scan, random
 

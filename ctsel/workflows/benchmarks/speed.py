@@ -41,21 +41,14 @@ def benchmark_speed(
 ) -> Run:
     found = cohort.require_scans(cohort.choose(cohort.find(session), one_per_study=True))
     shared = {**cohort.options(), "classifier": model.network.classifier}
-    if all(
-        recipe.m for recipe in recipes
-    ):  # the paper's figure is a share of the time with every slice
+    if all(recipe.m for recipe in recipes):  # the paper's figure is a share of every slice's time
         whole = next(name for name, plugin in registry().compressors.items() if plugin.keeps_all)
         recipes = [*recipes, Recipe.of(whole, range=recipes[0].range)]
-    with session.running(
-        "benchmark speed",
-        shared | grid_options(recipes),
-        grid_plugins(recipes),
-        model.network.sha256,
-    ) as run:
+    options, plugins = shared | grid_options(recipes), grid_plugins(recipes)
+    with session.running("benchmark speed", options, plugins, model.network.sha256) as run:
         # Read once, so that no cell pays for a cold disk.
-        if not (
-            readable := each_scan(session, run, found, lambda _: read_scan, "Reading", redo=True)
-        ):
+        readable = each_scan(session, run, found, lambda _: read_scan, "Reading", redo=True)
+        if not readable:
             raise CtselError("No scan could be read, so there is nothing to time.")
         for recipe in recipes:
             if (cell := run.child(shared | recipe.arguments())).row["status"] != "finished":
@@ -69,11 +62,8 @@ def benchmark_speed(
 
 def _time(session: Session, cell: Run, cohort: Cohort, model: Model, sample: Scan) -> Metrics:
     job, start = partial(screen_scan, model), perf_counter()
-    list(
-        session.workers.map(
-            work, [Task(sample, job, Cache(), session.device)] * (session.worker_count or cores())
-        )
-    )
+    one_each = [Task(sample, job, Cache(), session.device)] * (session.worker_count or cores())
+    list(session.workers.map(work, one_each))
     metrics: Metrics = {"warm_up_s": perf_counter() - start}
     with _empty_cache(session), _peak_memory(metrics):
         for phase in ("cold", "cached"):
@@ -86,9 +76,8 @@ def _time(session: Session, cell: Run, cohort: Cohort, model: Model, sample: Sca
             stages = stage_seconds(cell)
             metrics[f"{phase}_s"] = seconds / count
             metrics |= {f"{phase}_s[{stage}]": total / count for stage, total in stages.items()}
-        metrics["classifier_s"] = (
-            _classifier_seconds(session, model, [case.scan for case in done]) / count
-        )
+        scans = [case.scan for case in done]
+        metrics["classifier_s"] = _classifier_seconds(session, model, scans) / count
     return metrics | {"n_scans": len(done)}
 
 

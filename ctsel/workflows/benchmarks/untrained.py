@@ -13,10 +13,9 @@ from ctsel.pipeline.cache import Cache
 from ctsel.pipeline.inputs import Preparation
 from ctsel.pipeline.recipe import Recipe
 from ctsel.pipeline.workspace import Workspace
-from ctsel.screening import scoring
 from ctsel.screening.calibration import Calibration
+from ctsel.screening.card import write_model
 from ctsel.screening.model import Model, card_of, load_model
-from ctsel.screening.model_file import write_model
 from ctsel.screening.network import Network
 from ctsel.screening.prediction import Judge
 from ctsel.screening.thresholds import Band
@@ -29,12 +28,8 @@ def model_to_time(
 ) -> Iterator[Model]:
     with TemporaryDirectory() as scratch:
         if folder is None:
-            write_untrained(
-                folder := Path(scratch, "model"),
-                registry().classifiers[classifier],
-                recipe,
-                encoder,
-            )
+            folder = Path(scratch, "model")
+            write_untrained(folder, registry().classifiers[classifier], recipe, encoder)
         yield load_model(folder, weights=recipe.encoder.weights)
 
 
@@ -42,13 +37,11 @@ def write_untrained(
     folder: Path, plugin: ClassifierPlugin, recipe: Recipe, encoder: str | None
 ) -> None:
     """A model with random weights: as fast as a trained one, and good for nothing else."""
-    preparation, workspace = (
-        Preparation.of(recipe, plugin, encoder),
-        Workspace(phantom(0).scan, Cache()),
-    )
+    preparation = Preparation.of(recipe, plugin, encoder)
+    workspace = Workspace(phantom(0).scan, Cache())
     width = preparation(workspace)[1].slices.shape[-1]
     torch.manual_seed(0)
     judge = Judge(["negative", "positive"], Calibration(), Band(), [workspace.kind], 1)
-    card = card_of(preparation, plugin, width, judge, workspace.weights_hashes)
-    history = {"training_scans": [], "held_out": {"keys": [], "ill": [], "well": []}}
-    write_model(folder, card | history, scoring.weights_bytes(Network(plugin, 2, width)))
+    network = Network(plugin, 2, width)
+    card = card_of(preparation, network, judge, workspace.weights_hashes)
+    write_model(folder, card, network.weights_bytes())

@@ -1,4 +1,4 @@
-"""What a training works on: labelled scans, compressed into the cache and dealt into folds."""
+"""Labelled scans, compressed once into the cache and dealt into folds."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -7,12 +7,9 @@ from functools import cached_property, partial
 import numpy as np
 
 from ctsel.errors import CtselError, UsageError
-from ctsel.extension.plugin import ClassifierPlugin
-from ctsel.extension.registry import registry
 from ctsel.groups import groups_of
 from ctsel.pipeline.cache import Cache, key_of
 from ctsel.pipeline.inputs import Input, Preparation
-from ctsel.pipeline.recipe import PAPER_ENCODER
 from ctsel.pipeline.workspace import Workspace
 from ctsel.running.jobs import Prepared, prepare_scan
 from ctsel.running.labelled import Labelled
@@ -24,25 +21,6 @@ from ctsel.screening.metrics import Flags
 from ctsel.store.runs import Run
 
 HOLD_OUT_ONE_IN = 5
-
-
-@dataclass(frozen=True)
-class Training:
-    classifier: str
-    folds: int = 5
-    epochs: int | None = None
-    batch_size: int | None = None
-    paper: bool = False
-    named_encoder: str | None = None
-
-    @property
-    def plugin(self) -> ClassifierPlugin:
-        return registry().classifiers[self.classifier]
-
-    @property
-    def encoder(self) -> str | None:
-        """For a classifier of features; None leaves it its own default."""
-        return self.named_encoder or (PAPER_ENCODER if self.paper else None)
 
 
 @dataclass(frozen=True)
@@ -87,15 +65,8 @@ def prepare(
 ) -> list[Cases]:
     """The cases for each preparation, all on the same folds."""
     job = partial(prepare_scan, preparations)
-    done = each_scan(
-        session,
-        run,
-        labelled.found,
-        lambda _: job,
-        "Compressing",
-        labels=labelled.labels,
-        redo=True,
-    )
+    found, labels = labelled.found, labelled.labels
+    done = each_scan(session, run, found, lambda _: job, "Compressing", labels=labels, redo=True)
     scans, scan_ids = [case.scan for case in done], [case.scan_id for case in done]
     by_cell = [[case.value[cell] for case in done] for cell in preparations]
     identities = [[p.likeness for p in by_cell[0]], [p.scan_key for p in by_cell[0]]]

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from statistics import median_low
+from typing import TypedDict, cast
 
 import numpy as np
 import torch
@@ -12,15 +13,16 @@ from ctsel.networks.devices import resolve_device
 from ctsel.pipeline.cache import Entry, key_of
 from ctsel.running.jobs import prediction_row
 from ctsel.running.progress import progress
-from ctsel.running.task import Row
 from ctsel.screening.calibration import Calibration, calibrate
 from ctsel.screening.fitting import Example, Fit
 from ctsel.screening.folds import Numbers, split
 from ctsel.screening.network import Network
 from ctsel.screening.prediction import Judge
-from ctsel.screening.schedule import Schedule
+from ctsel.screening.schedule import Schedule, Training
 from ctsel.screening.thresholds import Band
-from ctsel.workflows.train.cases import Cases, Training
+from ctsel.store.database import Row
+from ctsel.store.rows import Details, Prediction
+from ctsel.workflows.train.cases import Cases
 
 VALIDATE_ON_ONE_IN = 6
 
@@ -31,8 +33,16 @@ def check_network(training: Training, device: str, n_classes: int) -> None:
     Network(training.plugin, n_classes, training.plugin.size).load_pretrained()
 
 
-def _unrecorded(fold: int | None, epochs: list[Row]) -> None:
-    pass
+class Tested(Prediction, total=False):
+    scan_id: int
+
+
+class Fold(TypedDict):
+    fold: int
+    predictions: list[Tested]
+    epochs: list[Row]
+    best_epoch: int
+    device: str
 
 
 @dataclass(frozen=True)
@@ -41,41 +51,38 @@ class Trainer:
     training: Training
     owner: object
     """Names the run: a checkpoint is taken up only by it, and only on the very same data."""
-    on_epochs: Callable[[int | None, list[Row]], None] = _unrecorded
+    on_epochs: Callable[[int | None, list[Row]], None] = lambda fold, epochs: None
     """Told the fold and its epochs so far."""
 
     @property
     def schedule(self) -> Schedule:
-        cases, asked = self.cases, self.training
+        cases = self.cases
         m = cases.preparation.recipe.m or median_low(len(p.facts.places) for p in cases.prepared)
-        return Schedule.of(
-            asked.plugin, m, epochs=asked.epochs, batch_size=asked.batch_size, paper=asked.paper
-        )
+        return self.training.schedule(m)
 
     @property
-    def details(self) -> Row:
+    def details(self) -> Details:
         encoder = self.cases.preparation.encoder
         return {
             "classes": self.cases.classes,
             "schedule": asdict(self.schedule),
-            "features": encoder and encoder.name,
+            "features": encoder.name if encoder else None,
         }
 
-    def cross_validate(self) -> list[Row]:
-        """For each fold its `fold`, `predictions`, `epochs`, `best_epoch` and `device`."""
+    def cross_validate(self) -> list[Fold]:
         results, cache = [], self.cases.cache
         for fold in sorted(set(self.cases.folds.tolist()) - {-1}):
             test = partial(self._test_fold, fold)
             results.append(cache.remember("checkpoints", self._key("result", fold), test).facts)
             cache.forget("checkpoints", self._key("fit", fold))
-        return results
+        return cast(list[Fold], results)
 
     def fit_fold(self, fold: int) -> tuple[Fit, Judge]:
         """Stop early and calibrate on an inner split, which never holds a scan of the test fold."""
         cases = self.cases
         rest = np.flatnonzero(cases.folds != fold)
         inner = split(cases.labels[rest], cases.groups[rest], VALIDATE_ON_ONE_IN, cases.seed) == 0
-        if self.schedule.paper or inner.all():
+        if self.schedule.plain or inner.all():
             inner[:] = False
         fit = self._fit(fold, rest[~inner], rest[inner], self.schedule)
         return fit, self._judge(fit, rest[~inner], rest[inner])
@@ -86,14 +93,16 @@ class Trainer:
         fit = self._fit(None, rest, rest[:0], replace(self.schedule, epochs=epochs))
         return fit, self._judge(fit, rest, held_out)
 
-    def predictions(self, fit: Fit, judge: Judge, indices: Numbers, fold: int | None) -> list[Row]:
+    def predictions(
+        self, fit: Fit, judge: Judge, indices: Numbers, fold: int | None
+    ) -> list[Tested]:
         cases = self.cases
         return [
             {
                 "scan_id": cases.scan_ids[i],
                 "fold": fold,
                 "label": cases.classes[cases.labels[i]],
-                **prediction_row(judge(cases.prepared[i].facts, *score)),
+                **prediction_row(judge(cases.prepared[i].facts, score)),
             }
             for i, score in zip(indices.tolist(), fit.score(self._examples(indices)), strict=True)
         ]
@@ -106,10 +115,9 @@ class Trainer:
     def _test_fold(self, fold: int) -> Entry:
         fit, judge = self.fit_fold(fold)
         rows = self.predictions(fit, judge, np.flatnonzero(self.cases.folds == fold), fold)
-        progress_made = {"epochs": fit.history, "best_epoch": fit.best_epoch}
-        return Entry(
-            {"fold": fold, "predictions": rows, "device": fit.device.type, **progress_made}
-        )
+        epochs, best, device = fit.history, fit.best_epoch, fit.device.type
+        result = Fold(fold=fold, predictions=rows, epochs=epochs, best_epoch=best, device=device)
+        return Entry(dict(result))
 
     def _fit(
         self, fold: int | None, train: Numbers, validation: Numbers, schedule: Schedule

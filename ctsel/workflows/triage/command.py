@@ -10,11 +10,11 @@ from ctsel.files import unused
 from ctsel.running.measuring import measure_run
 from ctsel.running.predicting import Screening, is_original, predicting
 from ctsel.running.session import Session
-from ctsel.screening.model_file import Card, read_card
-from ctsel.screening.review import review_metrics
+from ctsel.screening.card import Card, read_card
+from ctsel.screening.metrics import review_metrics
 from ctsel.screening.thresholds import Band, Rates
-from ctsel.store.database import Row
 from ctsel.store.queries import measured_rows, newest, scan_rows
+from ctsel.store.rows import Details, picked
 from ctsel.store.runs import Run
 from ctsel.workflows.triage.promise import bound, check_bound, note_promise
 from ctsel.workflows.triage.reads import match_answers, read_answers
@@ -62,20 +62,21 @@ def triage(
     source = screening or _earlier(session, run_id, reading=request.reads is not None)
     if isinstance(source, Screening):
         card: Card | None = source.card
-        details: Row = {"classes": source.labelled.classes}
-        labels = [label.name for label in source.labelled.labels.values()]
+        details: Details = {"classes": source.labelled.classes}
+        labels: list[str | None] = [label.name for label in source.labelled.labels.values()]
     else:
-        card, details = _card_of(source), source.row["details"]
+        card, details = _card_of(source), source.details
         labels = [row["label"] for row in measured_rows(source) if row["fold"] is None]
-    band = request.band(Band(**details.get("band") or (card["judge"]["band"] if card else {})))
+    stored = details.get("band") or (card and card["judge"]["band"])
+    band = request.band(Band.of(stored) if stored else Band())
     if request.rates:
         check_bound(card, request.rates, labels)
     answers = read_answers(request.reads, details["classes"]) if request.reads else []
     with predicting(session, "triage", source, asdict(request)) as run:
         if card and request.rates:
             card = bound(run, card, request.rates, band)
-            band = Band(**card["judge"]["band"])
-        if card and "promise" in card and asdict(band) == card["judge"]["band"]:
+            band = Band.of(card["judge"]["band"])
+        if card and "promise" in card and band.stored() == card["judge"]["band"]:
             note_promise(run, card)
         by_scan, strays = match_answers(answers, scan_rows(run))
         by_scan = _earlier_reads(source) | by_scan
@@ -101,20 +102,22 @@ def decide(run: Run, band: Band) -> None:
         row["reason"] = row["reason"] or row["doubt"]
         row["decision"] = band.decide(row["probability"], row["reason"])
     rows.sort(
-        key=lambda r: (URGENCY.index(r["decision"]), not r["reason"], -(r["probability"] or 0))
+        key=lambda r: (
+            URGENCY.index(r["decision"] or ""),
+            not r["reason"],
+            -(r["probability"] or 0),
+        )
     )
     names = ("scan_id", "decision", "reason")
     run.replace(
-        "decisions", [{"rank": rank, **{n: r[n] for n in names}} for rank, r in enumerate(rows, 1)]
+        "decisions", [{"rank": rank, **picked(r, *names)} for rank, r in enumerate(rows, 1)]
     )
     counts = Counter(row["decision"] for row in rows)
     referred = counts["review"] / len(rows)
     run.note(
-        band=asdict(band), decisions={name: counts[name] for name in URGENCY}, referred=referred
+        band=band.stored(), decisions={name: counts[name] for name in URGENCY}, referred=referred
     )
-    review = review_metrics(
-        measured_rows(run, "decisions", "reads"), run.row["details"]["classes"][0]
-    )
+    review = review_metrics(measured_rows(run, "decisions", "reads"), run.details["classes"][0])
     measure_run(run, {"referred": referred, **review})
 
 
@@ -131,7 +134,7 @@ def _earlier(session: Session, run_id: int | None, *, reading: bool) -> Run:
 
 def _card_of(run: Run) -> Card | None:
     """The model behind a run's predictions, if it is still where it was."""
-    details = run.row["details"]
+    details = run.details
     if details.get("model") and Path(details["model"]).exists():
         card = read_card(Path(details["model"]))
         return card if card["sha256"] == details["model_sha256"] else None

@@ -1,19 +1,18 @@
 """Setting a model's band from stated error rates."""
 
 from collections.abc import Iterable
-from dataclasses import asdict
 from pathlib import Path
 
 from ctsel.errors import UsageError
 from ctsel.running.measuring import patients_of
+from ctsel.screening.card import Card, Sample, write_card
 from ctsel.screening.folds import one_each
-from ctsel.screening.model_file import Card, write_card
-from ctsel.screening.thresholds import Band, Rates, Sample
+from ctsel.screening.thresholds import Band, Rates, sample_of
 from ctsel.store.queries import measured_rows, scan_rows
 from ctsel.store.runs import Run
 
 
-def check_bound(card: Card | None, rates: Rates, labels: Iterable[str]) -> None:
+def check_bound(card: Card | None, rates: Rates, labels: Iterable[str | None]) -> None:
     """Refuse before any work what neither these labels nor the held-out patients could give."""
     if card is None:
         raise UsageError(
@@ -21,8 +20,8 @@ def check_bound(card: Card | None, rates: Rates, labels: Iterable[str]) -> None:
             "where it was. Give PATH and --model."
         )
     is_ill = [label != card["judge"]["classes"][0] for label in labels]
-    at_best = Sample([0] * sum(is_ill), [0] * (len(is_ill) - sum(is_ill)))
-    rates.require(max(at_best, Sample(**card["held_out"]), key=rates.sufficiency))
+    at_best = Sample(ill=[0] * sum(is_ill), well=[0] * (len(is_ill) - sum(is_ill)), keys=[])
+    rates.require(max(at_best, card["held_out"], key=rates.sufficiency))
 
 
 def bound(run: Run, card: Card, rates: Rates, otherwise: Band) -> Card:
@@ -34,16 +33,20 @@ def bound(run: Run, card: Card, rates: Rates, otherwise: Band) -> Card:
     rows = [row for row in measured_rows(run) if row["fold"] is None]
     is_ill = [row["label"] != card["judge"]["classes"][0] for row in rows]
     chosen = one_each(patients_of(rows).tolist(), is_ill)
-    own = Sample.of(
-        [rows[i]["probability"] for i in chosen],
-        [is_ill[i] for i in chosen],
-        [row["key"] for row in rows],
+    keys = [str(row["key"]) for row in rows]
+    own = sample_of([rows[i] for i in chosen], [is_ill[i] for i in chosen], keys)
+    sample = max(own, card["held_out"], key=rates.sufficiency)
+    card["judge"]["band"], card["band_keys"] = (
+        rates.band(sample, otherwise).stored(),
+        sample["keys"],
     )
-    sample = max(own, Sample(**card["held_out"]), key=rates.sufficiency)
-    promise = {**asdict(rates), "ill": len(sample.ill), "well": len(sample.well)}
-    judge = card["judge"] | {"band": asdict(rates.band(sample, otherwise))}
-    card = card | {"judge": judge, "promise": promise, "band_keys": sample.keys}
-    write_card(Path(run.row["details"]["model"]), card)
+    card["promise"] = {
+        "max_miss": rates.max_miss,
+        "max_false_alarm": rates.max_false_alarm,
+        "ill": len(sample["ill"]),
+        "well": len(sample["well"]),
+    }
+    write_card(Path(run.details["model"]), card)
     return card
 
 

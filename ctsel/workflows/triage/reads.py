@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ctsel.annotations.matching import Matcher, unmatched
 from ctsel.annotations.tables import SCAN_COLUMN, TableRow, read_table
 from ctsel.errors import UsageError
-from ctsel.store.database import Row
+from ctsel.store.rows import ScanRow
 
 WORDS = {
     **dict.fromkeys(["negative", "neg", "normal", "healthy", "no", "false", "0"], "negative"),
@@ -46,7 +46,7 @@ def read_answers(path: Path, classes: Sequence[str]) -> list[tuple[TableRow, str
 
 
 def match_answers(
-    answers: Sequence[tuple[TableRow, str]], scans: Sequence[Row]
+    answers: Sequence[tuple[TableRow, str]], scans: Sequence[ScanRow]
 ) -> tuple[dict[int, str], list[str]]:
     """The answer by scan id, and a message for each row that names no scan."""
     match = Matcher(

@@ -1,32 +1,67 @@
-"""A model on disk: a folder with model.json and weights.safetensors."""
+"""A model on disk: a folder with its card, model.json, and weights.safetensors.
+
+The types here are the stored format, so no name in them may change without a new `FORMAT`.
+"""
 
 import json
 import shutil
-from collections.abc import Mapping
-from dataclasses import dataclass
-from hashlib import file_digest, sha256
-from importlib.metadata import version
+from hashlib import file_digest
 from pathlib import Path
 from secrets import token_hex
-from typing import Any
+from typing import Literal, NotRequired, TypedDict
 
 from ctsel.digest import digest
 from ctsel.errors import CtselError, UsageError
 from ctsel.files import replacing
+from ctsel.pipeline.recipe import Arguments
 
 FORMAT = 1
 CARD, WEIGHTS = "model.json", "weights.safetensors"
 
-Card = dict[str, Any]
+StoredBand = dict[Literal["low", "high"], float]
 
 
-@dataclass(frozen=True)
-class NetworkFile:
-    path: Path
-    sha256: str
+class StoredJudge(TypedDict):
+    classes: list[str]
+    calibration: dict[Literal["slope", "offset"], float]
+    band: StoredBand
+    kinds: list[str]
+    fewest_slices: int
+
+
+class Sample(TypedDict):
+    """A probability for each patient that a model never trained on, and their scans' keys."""
+
+    ill: list[float]
+    well: list[float]
+    keys: list[str]
+
+
+class Promise(TypedDict):
+    """The rates that the band bounds, and how many patients each rests on."""
+
+    max_miss: float | None
+    max_false_alarm: float | None
+    ill: int
+    well: int
+
+
+class Card(TypedDict):
+    format: int
+    ctsel: str
+    sha256: str  # of the weights
     classifier: str
-    n_classes: int
+    packages: dict[str, str]  # the version of each plug-in's package
+    recipe: Arguments
+    size: int
+    features: str | None  # the classifier's encoder
+    encoder_hashes: dict[str, str]
     width: int
+    judge: StoredJudge
+    training_scans: list[list[str]]  # each one's key and likeness
+    held_out: Sample
+    promise: NotRequired[Promise]
+    band_keys: NotRequired[list[str]]  # of the scans that set the band
 
 
 def require_free(folder: Path) -> None:
@@ -34,21 +69,20 @@ def require_free(folder: Path) -> None:
         raise UsageError(f"{folder} exists already. Choose another --out, or delete it.")
 
 
-def write_model(folder: Path, card: Mapping[str, Any], weights: bytes) -> None:
+def write_model(folder: Path, card: Card, weights: bytes) -> None:
     """All of it or nothing."""
     require_free(folder)
     partial = folder.with_name(f".partial-{token_hex(6)}")
     try:
         partial.mkdir(parents=True)
         (partial / WEIGHTS).write_bytes(weights)
-        stamp = {"format": FORMAT, "ctsel": version("ctsel"), "sha256": sha256(weights).hexdigest()}
-        write_card(partial, {**stamp, **card})
+        write_card(partial, card)
         partial.replace(folder)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
 
 
-def write_card(folder: Path, card: Mapping[str, Any]) -> None:
+def write_card(folder: Path, card: Card) -> None:
     with replacing(folder / CARD) as partial:
         partial.write_text(json.dumps({**card, "checksum": _checksum(card)}, indent=1))
 
@@ -78,6 +112,6 @@ def read_card(folder: Path) -> Card:
     return card
 
 
-def _checksum(card: Mapping[str, Any]) -> str:
+def _checksum(card: Card) -> str:
     content = {name: value for name, value in card.items() if name != "checksum"}
     return digest(content)

@@ -1,0 +1,168 @@
+"""The rows of each table, from which the schema is made. Workers import this, and no database."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, TypedDict
+
+if TYPE_CHECKING:  # `ctsel --help` imports this file
+    from ctsel.screening.card import Promise, StoredBand
+
+
+class Details(TypedDict, total=False):
+    """The JSON of `runs.details`."""
+
+    cache: str
+    workers: int | str | None
+    out: str  # compress
+    classes: list[str]  # runs with predictions
+    model: str
+    model_sha256: str
+    features: str | None
+    left_out: dict[str, int]
+    confusion: list[list[int]]
+    schedule: dict[str, float]  # train
+    band: "StoredBand"  # triage
+    decisions: dict[str, int]
+    referred: float
+    promise: "Promise"
+    worklist: str
+    plot: str  # benchmarks
+    data: str
+    cores: int
+
+
+class RunColumns(TypedDict, total=False):
+    command: str
+    status: str
+    started_at: str
+    finished_at: str | None
+    error: str | None
+    method: str | None
+    m: int | None
+    seed: int | None
+    range: str | None
+    encoder: str | None
+    classifier: str | None
+    device: str
+    weights_hash: str | None
+    options: dict[str, Any]
+    versions: dict[str, str]
+    details: Details
+    signature: str
+    process: dict[str, Any]
+
+
+class RunRow(RunColumns, total=False):
+    id: int
+    parent_id: int | None
+    source_id: int | None
+
+
+class Scan(TypedDict, total=False):
+    key: str | None
+    name: str
+    path: str
+    format: str
+    scanner: str
+    n_slices: int
+    n_rows: int
+    n_columns: int
+
+
+class Result(TypedDict, total=False):
+    status: str
+    reason: str | None
+    patient: str | None
+    label: str | None
+    fingerprint: str
+    likeness: str
+    kind: str
+    range_start: int
+    range_stop: int
+    lungs_found: bool | None
+    findings: dict[str, str] | None  # what was inferred in reading it
+    output: str | None
+
+
+class Slice(TypedDict):
+    slice_index: int | None
+    position_mm: float | None
+    place: float
+    reason: str | None
+    mark: tuple[float, float, float] | None
+
+
+class Timing(TypedDict):
+    stage: str
+    seconds: float
+
+
+class Prediction(TypedDict, total=False):
+    fold: int | None
+    label: str | None
+    probability: float | None
+    predicted: str
+    key_slices: list[int] | None
+    doubt: str | None
+    left_out: str | None
+
+
+class Lesion(TypedDict):
+    lesion: str
+    kind: str | None
+    diameter_mm: float | None
+    kept: float | None
+    centred: float | None
+    contrast: float | None
+
+
+class Coverage(TypedDict):
+    all_kept: float | None
+    outside_lungs: float | None
+
+
+class Tables(TypedDict, total=False):
+    """What a job may leave of one scan, beside its result."""
+
+    slices: list[Slice]
+    timings: list[Timing]
+    predictions: list[Prediction]
+    lesions: list[Lesion]
+    coverage: list[Coverage]
+
+
+class ScanRow(Scan, Result, Prediction, total=False):
+    """A scan of a run, joined with its rows in other tables."""
+
+    run_id: int
+    scan_id: int
+    rank: int | None
+    decision: str | None
+    answer: str | None
+
+
+class Cell(RunRow, total=False):
+    run: int
+    metrics: dict[str, Any]
+
+
+class ScanSummary(ScanRow, total=False):
+    id: str
+    indices: list[int] | None
+
+
+class Summary(Cell, Details, total=False):
+    """A run as `--json` prints it, and what tables and pages are made from."""
+
+    scans: list[ScanSummary]
+    skipped: list[dict[str, str]]
+    failed: list[dict[str, str]]
+    cells: list[Cell]
+
+
+def is_measured(scan: Prediction) -> bool:
+    """Whether it counts in a run's figures: labelled, scored and not left out."""
+    return bool(scan.get("label") and scan["probability"] is not None and not scan["left_out"])
+
+
+def picked(row: Mapping[str, Any], *names: str) -> Any:
+    return {name: row[name] for name in names}
