@@ -37,6 +37,32 @@ def fit(epochs):
     )
 
 
+def spotted(count, seed):
+    """Scans of two noisy slices. Every second one has a bright patch somewhere."""
+    rng = np.random.default_rng(seed)
+    scans = rng.integers(30, 90, (count, 2, 64, 64), np.uint8)
+    for slices in scans[1::2]:
+        row, column = rng.integers(8, 32, 2)
+        slices[:, row : row + 24, column : column + 24] = 220
+    inputs = [Input(slices, np.array([0.25, 0.75], np.float32)) for slices in scans]
+    return [Example(lambda one=one: one, number % 2) for number, one in enumerate(inputs)]
+
+
+def test_the_papers_classifier_learns_to_tell_unseen_scans_apart():
+    torch.manual_seed(0)
+    network = Network(RESNET, 2, RESNET.size)
+    network.load_pretrained()
+    schedule = Schedule(5, RESNET.learning_rate, 8)
+    run = Fit(network, spotted(32, 0), [], schedule, torch.device("cpu"), 0)
+    while not run.done:
+        run.run_epoch()
+    logits = np.array([score.logits for score in run.score(spotted(24, 99))])
+    ill = torch.from_numpy(logits).softmax(dim=1)[:, 1]
+    # Random features alone may rank the scans; only learning moves the probabilities apart.
+    assert ill[1::2].mean() - ill[::2].mean() > 0.2
+    assert (ill[1::2, None] > ill[::2]).float().mean() > 0.95
+
+
 def test_a_restored_fit_goes_on_exactly():
     first, second = fit(6), fit(6)
     for _ in range(3):
