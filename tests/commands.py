@@ -1,5 +1,6 @@
 """Running ctsel as its users do."""
 
+import csv
 import json
 import sqlite3
 import subprocess
@@ -68,3 +69,8 @@ def write_phantom(path, seed, **options):
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     write_nifti(Path(path), made.scan.pixels(), made.scan.affine)
     return made
+
+
+def worklist(result):
+    with Path(result["worklist"]).open(encoding="utf-8-sig") as file:
+        return list(csv.DictReader(file))

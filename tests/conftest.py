@@ -1,5 +1,7 @@
 import importlib
 import os
+import shutil
+import sqlite3
 import sys
 import textwrap
 import zipfile
@@ -97,3 +99,16 @@ def trained(cohort, tmp_path_factory):
         *places,
     )
     return folder
+
+
+@pytest.fixture
+def model(workdir, trained):
+    """A copy of the trained model and its database."""
+    shutil.copytree(trained / "model", "model")
+    content = Path(shutil.copy(trained / "ctsel.db", "ctsel.db"))
+    with sqlite3.connect(content) as connection:
+        connection.execute(
+            "update runs set details = json_set(details, '$.model', ?)", [str(workdir / "model")]
+        )
+    connection.close()
+    return "model"

@@ -6,13 +6,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ctsel.annotations.matching import Item, Matcher, unmatched
-from ctsel.annotations.tables import SCAN_COLUMN, read_table
+from ctsel.annotations.tables import PATIENT_HEADINGS, SCAN_COLUMN, read_table
 from ctsel.errors import UsageError
 from ctsel.scans.problem import Problem
 
 NEGATIVE_NAMES = {"normal", "healthy", "negative", "control", "0"}
-HOW = "Put the scans in one folder for each class, or give a table of them with --labels."
-CLASS_FOLDER_DEPTHS = (1, 0, -1, 2, -2)  # below the given path, the likeliest first
+HOW = (
+    "Give the folder that holds one folder for each class, paths as LABEL=GLOB, "
+    "or a table with --labels."
+)
+CLASS_FOLDER_DEPTHS = (1, 0, 2)  # below the given path, the likeliest first
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,8 @@ class Label:
     name: str
     patient: str = ""
     fold: str = ""
+    person: int | None = None
+    """Equal for the scans of a cohort that may be one person's."""
 
     def folded(self) -> "Label":
         return Label(self.name.casefold(), self.patient.casefold(), self.fold.casefold())
@@ -28,13 +33,13 @@ class Label:
 def table_labels(table: Path, items: Sequence[Item]) -> tuple[dict[Item, Label], list[Problem]]:
     """The labels, and the rows that gave none."""
     columns = {**SCAN_COLUMN, "label": ("class", "diagnosis")}
-    rows = read_table(table, columns, {"patient": ("patient_id",), "fold": ()})
+    rows = read_table(table, columns, {"patient": PATIENT_HEADINGS, "fold": ()})
     match, unused = Matcher(items), []
     labels: dict[Item, Label] = {}
     lines: dict[Item, str] = {}
     for row in rows:
         label = Label(row.word("label"), row["patient"], row.word("fold"))
-        if not (matches := match(row["scan"], row.where)):
+        if not (matches := match.row(row)):
             unused.append(Problem(table, f"{row.where}: {unmatched(row['scan'])}"))
         elif not label.name:
             unused.append(Problem(table, f"{row.where}: {row['scan']!r} has no label."))
@@ -67,7 +72,10 @@ def glob_labels(roots: Iterable[tuple[Path, str]], items: Sequence[Item]) -> dic
 def folder_labels(
     roots: Collection[Path], items: Sequence[Item], known: Iterable[str]
 ) -> dict[Item, Label]:
-    """From the level of folders that holds a known class, or else the first below the path."""
+    """From the level of folders that holds a known class, or else the first below the path.
+
+    A folder above the paths that were given is never a label.
+    """
     given = set(roots)
 
     def at(depth: int) -> dict[Item, Label]:
@@ -80,10 +88,10 @@ def folder_labels(
         return labels
 
     names = {name.casefold() for name in known} or NEGATIVE_NAMES
-    depths = CLASS_FOLDER_DEPTHS if len(roots) == 1 else sorted(CLASS_FOLDER_DEPTHS, key=abs)
+    depths = CLASS_FOLDER_DEPTHS if len(roots) == 1 else sorted(CLASS_FOLDER_DEPTHS)
     # A folder named 0 may well be a patient's, so words go first, and numbers only near the path.
     for words_only in (True, False):
-        for depth in depths if words_only else depths[:3]:
+        for depth in depths if words_only else depths[:2]:
             labels = at(depth)
             found = {label.name.casefold() for label in labels.values()} & names
             if any(not (words_only and name.isdecimal()) for name in found):

@@ -7,6 +7,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +16,33 @@ from ctsel.errors import UsageError
 MAX_TABLE_BYTES = 200 << 20
 MAX_TITLE_ROWS = 50
 DELIMITERS = ",;\t|"
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+ENCODINGS = [
+    "utf-8",
+    "utf-8-sig",
+    "utf-16",
+    "utf-16-le",
+    "utf-16-be",
+    "cp1252",
+    "cp1251",
+    "gb18030",
+]
 NO_VALUE = {"", "-", "?", "na", "n/a", "nan", "null", "\\n"}
 SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
 
 Columns = Mapping[str, Sequence[str]]
 """Each column, with the other headings that stand for it."""
 
-SCAN_COLUMN = {"scan": ("scan_id", "id", "path", "file", "filename")}
+Grid = list[tuple[int, list[str]]]
+"""The rows that hold anything, each with its line."""
+
+NAMING_COLUMNS = {
+    "path": ("path", "file_path", "scan_path", "folder"),
+    "file": ("file", "file_name", "volume_name"),
+    "series_uid": ("series_uid", "series_instance_uid"),
+}
+PATIENT_HEADINGS = ("patient", "patient_id", "subject", "subject_id", "participant_id", "mrn")
+# An id may be no more than the row's number, so it names the scan only where nothing else does.
+SCAN_COLUMN = {"scan": (*chain(*NAMING_COLUMNS.values()), "scan_id", "id", *PATIENT_HEADINGS)}
 
 
 @dataclass(frozen=True)
@@ -64,52 +84,71 @@ def read_table(path: Path, required: Columns, optional: Columns) -> list[TableRo
         raise UsageError(
             f"{path} is larger than the {MAX_TABLE_BYTES >> 20} MB that a table may be."
         )
-    tables = [
-        (grid, number)
-        for grid in _grids(path)
-        if (number := _header_line(grid, required)) is not None
-    ]
+    tables = [(grid, top) for grid in _grids(path) if (top := _header_row(grid, required)) >= 0]
     if not tables:
         raise UsageError(f"{path} needs a header row with the columns {' and '.join(required)}.")
     if len(tables) > 1:
         raise UsageError(f"{path} has such a table on several sheets. Keep one.")
-    grid, number = tables[0]
-    header = [_heading(cell) for cell in grid[number]]
-    places = _places(header, {**required, **optional})
+    grid, top = tables[0]
+    header = [_heading(cell) for cell in grid[top][1]]
+    places = _places(header, {**NAMING_COLUMNS, **required, **optional})
     if twice := [name for name, place in places.items() if header.count(header[place]) > 1]:
         raise UsageError(f"{path} has two columns named {twice[0]}. Keep one.")
     rows = []
-    for line, cells in enumerate(grid[number + 1 :], number + 2):
+    for line, cells in grid[top + 1 :]:
         if any(cells[len(header) :]):
             raise UsageError(
                 f"{path}, line {line}, has more cells than the header. "
                 "Quote any that hold the separator."
             )
-        if any(cells) and cells != grid[number] and not cells[0].startswith("# "):
+        if cells != grid[top][1] and not cells[0].startswith("# "):
             named = {name: cells[place] for name, place in places.items() if place < len(cells)}
             rows.append(TableRow(f"{path}, line {line}", named))
     return rows
 
 
-def _grids(path: Path) -> Iterator[list[list[str]]]:
+def _grids(path: Path) -> Iterator[Grid]:
     """Each way to see the file as rows of cells: by sheet, or by separator."""
     try:
+        content = path.read_bytes()
         if path.suffix.lower() in (".xlsx", ".xlsm"):
             import openpyxl
 
-            for sheet in openpyxl.load_workbook(io.BytesIO(path.read_bytes()), data_only=True):
-                yield _tidy([_shown(cell) for cell in row] for row in sheet.iter_rows())
+            for sheet in openpyxl.load_workbook(io.BytesIO(content), True, data_only=True):
+                sheet.reset_dimensions()  # one formatted cell can make them a million rows
+                rows = enumerate(sheet.iter_rows(), 1)
+                yield _tidy((line, map(_shown, row)) for line, row in rows if row)
             return
-        import charset_normalizer
+        import chardet
 
-        text = str(charset_normalizer.from_path(path, cp_isolation=ENCODINGS, threshold=1).best())
+        guess = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=ENCODINGS)
+        text = content.decode(guess["encoding"] or "utf-8")
         for delimiter in filter(text.__contains__, DELIMITERS):
-            lines = io.StringIO(text, newline=None)
-            yield _tidy(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
+            yield _tidy(_records(path, text, delimiter))
+    except UsageError:
+        raise
     except Exception as error:
         raise UsageError(
             f"{path} cannot be read as a table ({error}). Save it as CSV or xlsx."
         ) from error
+
+
+def _records(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """A cell may run over several lines, unless it may have swallowed a row that way."""
+    lines = io.StringIO(text, newline=None).readlines()
+    reader, start, width = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 0, 0
+    for cells in reader:
+        taken = lines[start : reader.line_num]
+        if width > 1 and any(line.strip() for line in taken[1:]):
+            closed = re.fullmatch(rf'([^"]|"[^"]*"(?=["{delimiter}\n]|$))*+', "".join(taken))
+            inner = (line for cell in cells for line in cell.split("\n")[1:])
+            if not closed or any(line.count(delimiter) == width - 1 for line in inner):
+                raise UsageError(
+                    f"{path}, line {start + 1}, opens a quote that takes in the lines after it. "
+                    "Close the quote, or keep that cell on one line."
+                )
+        yield start + 1, cells
+        start, width = reader.line_num, max(width, len(cells))
 
 
 def _shown(cell: Any) -> str:
@@ -119,12 +158,12 @@ def _shown(cell: Any) -> str:
     return "" if cell.value is None else str(cell.value)
 
 
-def _tidy(grid: Iterable[Iterable[str]]) -> list[list[str]]:
+def _tidy(rows: Iterable[tuple[int, Iterable[str]]]) -> Grid:
     def tidy(cell: str) -> str:
         text = unicodedata.normalize("NFKC", re.sub("[\ufeff\u200b\x00\x1a]", "", cell)).strip()
         return re.sub(r"""^="(.*)"$|^'(.*?)'?$""", r"\1\2", text)  # two ways to force text
 
-    return [[tidy(cell) for cell in row] for row in grid]
+    return [(line, cells) for line, row in rows if any(cells := list(map(tidy, row)))]
 
 
 def _heading(cell: str) -> str:
@@ -139,8 +178,8 @@ def _places(header: list[str], columns: Columns) -> dict[str, int]:
     return places
 
 
-def _header_line(grid: list[list[str]], required: Columns) -> int | None:
-    for number, cells in enumerate(grid[:MAX_TITLE_ROWS]):
+def _header_row(grid: Grid, required: Columns) -> int:
+    for number, (_, cells) in enumerate(grid[:MAX_TITLE_ROWS]):
         if len(_places([_heading(cell) for cell in cells], required)) == len(required):
             return number
-    return None
+    return -1

@@ -167,11 +167,17 @@ def labelling(
         bool, Option("--balance", help="Draw equally many scans of each class.")
     ] = False,
     min_slices: Annotated[int, Option(min=0, help="Leave out scans with fewer slices.")] = 0,
+    patient: Annotated[
+        str | None,
+        Option(
+            metavar="REGEX", help="Finds the patient in a scan's path: its groups, or its match."
+        ),
+    ] = None,
 ) -> "Labelling":
     from ctsel.running.labelled import Labelling
 
     names = [name.strip() for name in (classes or "").split(",") if name.strip()]
-    return Labelling(labels, names, negative, balance, min_slices)
+    return Labelling(labels, names, negative, balance, min_slices, patient)
 
 
 def training(

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import typer
 
 from ctsel.reports.benchmark_tables import benchmark_tables
-from ctsel.reports.tables import Table, number, screening_tables, settings, sorts_scans
+from ctsel.reports.tables import Table, model_notes, number, screening_tables, settings, sorts_scans
 from ctsel.running.progress import printable, say
 from ctsel.store.rows import Summary
 
@@ -54,6 +54,8 @@ def print_summary(summary: Summary, as_json: bool) -> None:
     heading = f"Run {summary['run']} ({summary['command']}, {summary['status']})"
     print(printable(f"{heading}: {settings(summary)}\n"))
     print_tables([*_scan_tables(summary), *screening_tables(summary), *benchmark_tables(summary)])
+    for note in model_notes(summary):
+        print(printable(note))
     for name, title in FILES.items():
         if path := summary.get(name):
             print(printable(f"{title}: {path}"))

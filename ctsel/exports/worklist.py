@@ -1,22 +1,46 @@
 """The radiologist's worklist. Its last column is theirs to fill in."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
+from ctsel.digest import digest
 from ctsel.exports.spreadsheet import write_csv
+from ctsel.store.rows import ScanRow
 
-HEADER = ["rank", "scan", "decision", "probability", "reason", "key_slices", "path", "read"]
+HEADER = [
+    "rank",
+    "scan",
+    "decision",
+    "probability",
+    "reason",
+    "key_slices",
+    "path",
+    "ticket",
+    "read",
+]
 
 
-def write_worklist(path: Path, scans: Iterable[Mapping[str, Any]]) -> None:
+def write_worklist(path: Path, scans: Iterable[ScanRow]) -> None:
     """Those of a run's scans that have a decision, the most urgent first."""
     write_csv(path, HEADER, sorted(_line(scan) for scan in scans if scan["rank"]))
 
 
-def _line(scan: Mapping[str, Any]) -> list[Any]:
-    probability = scan["probability"] and round(scan["probability"], 4)
-    key_slices = " ".join(map(str, scan["key_slices"] or ()))
-    shown = {**scan, "scan": scan["name"], "read": scan["answer"]}
-    shown |= {"probability": probability, "key_slices": key_slices}
+def ticket(scan: ScanRow) -> str:
+    """Leads an answer back to its run and its scan. No spreadsheet takes it for a number."""
+    return f"run{scan['run_id']}-{seal(scan)}"
+
+
+def seal(scan: ScanRow) -> str:
+    """Differs for another scan, also one that has come to lie at the same path."""
+    return digest([scan["key"], scan["name"], scan["path"]], 12)
+
+
+def shown_probability(scan: ScanRow) -> float | None:
+    return scan["probability"] and round(scan["probability"], 4)
+
+
+def _line(scan: ScanRow) -> list[object]:
+    shown = {**scan, "scan": scan["name"], "read": scan["answer"], "ticket": ticket(scan)}
+    shown["probability"] = shown_probability(scan)
+    shown["key_slices"] = " ".join(map(str, scan["key_slices"] or ()))
     return [shown[column] for column in HEADER]

@@ -23,6 +23,8 @@ class Plugin:
     target: Callable[..., Any] | str
     package: str = "__main__"
     version: str = ""
+    revision: str = ""
+    """Its author raises it when its results change. Without one, any change counts."""
 
     def __str__(self) -> str:
         return f"{self.kind} {self.name!r} of package {self.package}"

@@ -13,6 +13,7 @@ from ctsel.extension import hooks
 from ctsel.extension.plugin import ClassifierPlugin, CompressorPlugin, EncoderPlugin, Plugin
 
 BUILT_IN = ("ctsel.compressors", "ctsel.encoders", "ctsel.classifiers")
+FIRST_REVISION = "1"
 
 P = TypeVar("P", bound=Plugin)
 
@@ -30,6 +31,9 @@ class Shelf(dict[str, P], Generic[P]):
     def register(self, package: str, version: str, name: str, target: Any, **traits: Any) -> None:
         if not isinstance(name, str) or not (callable(target) or isinstance(target, str)):
             raise TypeError("register takes a name, then a function or 'package.module:name'")
+        if package == "ctsel":
+            traits.setdefault("revision", FIRST_REVISION)
+        traits["revision"] = str(traits.get("revision", ""))
         plugin = self.plugin_type(
             name=name, target=target, package=package, version=version, **traits
         )

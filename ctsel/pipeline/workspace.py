@@ -15,6 +15,7 @@ from ctsel.pipeline.embedding import describe, embed
 from ctsel.pipeline.recipe import EncoderChoice
 from ctsel.pipeline.stopwatch import Stopwatch
 from ctsel.scans.coarse import read_coarse
+from ctsel.scans.completeness import what_is_missing
 from ctsel.scans.imaging import squares
 from ctsel.scans.lungs import Lungs, find_lungs
 from ctsel.scans.scan import Indices, Pixels, Scan, Source
@@ -35,6 +36,8 @@ class Anatomy:
     """Start and stop of the lung range."""
     holding: Sequence[int]
     """The same without a margin."""
+    missing: str | None
+    """What it lacks of a whole chest."""
 
 
 @dataclass(frozen=True)
@@ -82,7 +85,8 @@ class Workspace:
         def measure() -> Entry:
             lungs = self.lungs
             span, holding = ([r.start, r.stop] for r in (lungs.span(), lungs.span(0)))
-            return Entry(asdict(Anatomy(lungs.found, lungs.masked, span, holding)))
+            missing = what_is_missing(self.scan, lungs)
+            return Entry(asdict(Anatomy(lungs.found, lungs.masked, span, holding, missing)))
 
         return Anatomy(**self.cache.remember("lungs", self.key(), measure).facts)
 

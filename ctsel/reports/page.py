@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from ctsel.reports.benchmark_tables import benchmark_tables
 from ctsel.reports.plots import run_plots
-from ctsel.reports.tables import problem_tables, screening_tables, settings
+from ctsel.reports.tables import model_notes, problem_tables, screening_tables, settings
 from ctsel.store.database import Row
 from ctsel.store.rows import Summary
 
@@ -36,6 +36,7 @@ def page(
         summary=summary,
         record=record,
         settings=settings(summary),
+        notes=list(model_notes(summary)),
         tables=[*screening_tables(summary), *benchmark_tables(summary)],
         problems=list(problem_tables(summary)),
         plots=[(figure.axes[0].get_title(), _svg(figure)) for figure in run_plots(summary, epochs)],

@@ -53,6 +53,24 @@ def screening_tables(summary: Summary) -> Iterator[Table]:
         yield Table("Left out of the figures", ["scans", "because"], rows)
 
 
+def model_notes(summary: Summary) -> Iterator[str]:
+    """What every report of a model says: where the labels came from, and how good it is."""
+    if source := summary.get("labels_from"):
+        yield f"Labels came from {source}."
+    if validation := summary.get("validation"):
+        shortcut = validation["shortcut_auc"]
+        yield (
+            f"In its validation on {validation['patients']} patients, the model's AUC was "
+            f"{validation['auc']:.2f} (95% interval {validation['auc_low']:.2f} to "
+            f"{validation['auc_high']:.2f}), and the shortcut's "
+            f"{'is not recorded' if shortcut is None else f'{shortcut:.2f}'}."
+        )
+        if shortcut is not None and validation["auc"] <= shortcut:
+            yield "That is no better than the shortcut, so it may not be about disease."
+    if caution := summary.get("caution") or summary.get("changed"):
+        yield f"It calls nothing negative: {caution}."
+
+
 def _score_tables(summary: Summary) -> Iterator[Table]:
     metrics, classes = summary["metrics"], summary["classes"]
     # Each column's heading, the metrics in it, and what stands between them.
@@ -104,6 +122,12 @@ def _triage_tables(summary: Summary) -> Iterator[Table]:
         f"Of the ill, {number(metrics['miss_rate'], '.1%')} were called negative; "
         f"of the healthy, {number(metrics['false_alarm_rate'], '.1%')} positive.",
     ]
+    if metrics["auc"] is not None:
+        auc, low, high = (number(metrics[f"auc{end}"], ".2f") for end in ("", "_low", "_high"))
+        shortcut = number(metrics.get("shortcut_auc"), ".2f")
+        notes.append(
+            f"On these, the AUC is {auc} ({low} to {high}), and the shortcut's {shortcut}."
+        )
     title = f"{metrics['n_scans']:.0f} labelled scans"
     yield Table(title, ["", "before review", "after review"], rows, notes)
 

@@ -51,6 +51,10 @@ class Cohort:
         read = ReadOptions(**options["read"])
         return cls(options["paths"], options["path_classes"], read, options["series"])
 
+    @property
+    def roots(self) -> list[Path]:
+        return [Path(path) for path in self.paths]
+
     def existing(self) -> Cohort:
         return replace(self, paths=[path for path in self.paths if Path(path).exists()], classes=())
 
@@ -65,15 +69,15 @@ class Cohort:
         from ctsel.scans.discovery.search import find_scans
 
         start = perf_counter()
-        found = find_scans(*map(Path, self.paths), options=self.read, map=session.workers.map)
+        found = find_scans(*self.roots, options=self.read, map=session.workers.map)
         session.headers_s = perf_counter() - start
         return found
 
-    def choose(self, found: Found, *, one_per_study: bool = False) -> Found:
-        """Narrow `found` to the series to work on."""
+    def choose(self, found: Found, screening: Session | None = None) -> Found:
+        """Narrow `found` to the series to work on: for screening, one of each study."""
         from ctsel.scans.discovery.series import choose
 
-        found[:], others = choose(found, self.series, one_per_study=one_per_study)
+        found[:], others = choose(found, self.series, screening.workers.map if screening else None)
         found.skipped += others
         return found
 

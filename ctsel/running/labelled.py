@@ -1,7 +1,7 @@
 """A cohort with its labels: which scans take part, and in which class."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from ctsel.annotations.labels import (
 )
 from ctsel.errors import UsageError
 from ctsel.running.cohort import Cohort
+from ctsel.running.people import People
 from ctsel.running.session import Session
 from ctsel.scans.discovery.search import Found
 from ctsel.scans.discovery.series import RULE
@@ -34,6 +35,8 @@ class Labelling:
     negative: str | None = None
     balance: bool = False
     min_slices: int = 0
+    patient: str | None = None
+    """A pattern that finds the patient in a scan's path."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,8 @@ class Labelled:
     classes: list[str]
     """The negative one first."""
     options: dict[str, Any]
+    source: str | None
+    """Where the labels came from, in words."""
 
 
 def for_training(session: Session, cohort: Cohort, labelling: Labelling, seed: int) -> Labelled:
@@ -50,9 +55,7 @@ def for_training(session: Session, cohort: Cohort, labelling: Labelling, seed: i
     known = [*labelling.classes, *filter(None, [labelling.negative])]
     labels = _labels(found, cohort, labelling.table, known)
     if not labels:
-        first_row = [
-            f"{problem.reason}" for problem in found.skipped if problem.path == labelling.table
-        ][:1]
+        first_row = [p.reason for p in found.skipped if p.path == labelling.table][:1]
         raise UsageError(" ".join(["No scan has a label.", *first_row, HOW]))
     present = {label.name for label in labels.values()}
     if missing := [name for name in labelling.classes if name not in present]:
@@ -61,15 +64,9 @@ def for_training(session: Session, cohort: Cohort, labelling: Labelling, seed: i
         )
     _keep_classes(found, labels, labelling.classes or list(present), "is not among --classes")
     fewest = labelling.min_slices
-    _skip(
-        found,
-        lambda s: (
-            isinstance(s, Scan)
-            and len(s) < fewest
-            and f"it has under {fewest} slices (--min-slices)"
-        ),
-    )
-    cohort.require_scans(cohort.choose(found, one_per_study=True))
+    short = [scan for scan in found if len(scan) < fewest]
+    _skip(found, dict.fromkeys(short, f"it has under {fewest} slices (--min-slices)"))
+    cohort.require_scans(cohort.choose(found, session))
     counts = Counter(labels[scan].name for scan in found)
     classes = ordered_classes(set(labelling.classes) or counts, labelling.negative)
     if labelling.balance:
@@ -78,12 +75,13 @@ def for_training(session: Session, cohort: Cohort, labelling: Labelling, seed: i
             seats[name := labels[found[index]].name] -= 1
             if seats[name] >= 0:
                 drawn.add(found[index])
-        _skip(
-            found,
-            lambda s: isinstance(s, Scan) and s not in drawn and "it was not drawn by --balance",
-        )
-    options = {"classes": classes, "balance": labelling.balance, "min_slices": fewest}
-    return Labelled(found, labels, classes, _options(cohort, labelling.table) | options)
+        _skip(found, {s: "it was not drawn by --balance" for s in found if s not in drawn})
+    people = People({s: labels[s] for s in found}, cohort.roots, list(present), labelling.patient)
+    people.require_certainty()
+    labels.update(people.joined(widely=False).items())
+    options = _options(cohort, labelling.table) | {"classes": classes, "patient": labelling.patient}
+    options |= {"balance": labelling.balance, "min_slices": fewest}
+    return Labelled(found, labels, classes, options, _source(cohort, labelling.table, labels))
 
 
 def for_model(
@@ -109,8 +107,22 @@ def for_model(
         ]
     elif not all(scan in usable for scan in found):
         usable = {}
-    cohort.require_scans(cohort.choose(found, one_per_study=True))
-    return Labelled(found, usable, classes, _options(cohort, table))
+    cohort.require_scans(cohort.choose(found, session))
+    if measured := {scan: usable[scan] for scan in found if scan in usable}:
+        usable.update(People(measured, cohort.roots, classes).joined(widely=True).items())
+    return Labelled(found, usable, classes, _options(cohort, table), _source(cohort, table, usable))
+
+
+def _source(cohort: Cohort, table: Path | None, labels: Labels) -> str | None:
+    if not labels:
+        return None
+    if table or cohort.classes:
+        return f"the table {table.absolute()}" if table else "the paths given as LABEL=GLOB"
+    item, label = next(iter(labels.items()))
+    named = (
+        p for p in (item.path, *item.path.parents) if p.name.casefold() == label.name.casefold()
+    )
+    return f"the names of folders, such as {next(named)}"
 
 
 def _options(cohort: Cohort, table: Path | None) -> dict[str, Any]:
@@ -120,7 +132,7 @@ def _options(cohort: Cohort, table: Path | None) -> dict[str, Any]:
 
 def _labels(found: Found, cohort: Cohort, table: Path | None, known: Sequence[str]) -> Labels:
     items: list[Scan | Problem] = [*found, *found.failed]
-    roots = [Path(path) for path in cohort.paths]
+    roots = cohort.roots
     if table and cohort.classes:
         raise UsageError("Give labels either with --labels or as LABEL=GLOB, not both.")
     if table:
@@ -142,16 +154,14 @@ def _labels(found: Found, cohort: Cohort, table: Path | None, known: Sequence[st
 def _keep_classes(
     found: Found, labels: Mapping[Scan | Problem, Label], classes: Sequence[str], otherwise: str
 ) -> None:
-    def reason(item: Scan | Problem) -> str | bool:
-        if item not in labels:
-            return isinstance(item, Scan) and "it has no label"
-        return labels[item].name not in classes and f"its class {labels[item].name!r} {otherwise}"
+    reasons: dict[Scan | Problem, str] = {s: "it has no label" for s in found if s not in labels}
+    for item, label in labels.items():
+        if label.name not in classes:
+            reasons[item] = f"its class {label.name!r} {otherwise}"
+    _skip(found, reasons)
 
-    _skip(found, reason)
 
-
-def _skip(found: Found, reason_for: Callable[[Scan | Problem], str | bool]) -> None:
-    reasons = {item: reason for item in (*found, *found.failed) if (reason := reason_for(item))}
-    found.skipped += [Problem(item.path, str(reason)) for item, reason in reasons.items()]
+def _skip(found: Found, reasons: Mapping[Scan | Problem, str]) -> None:
+    found.skipped += [Problem(item.path, reason) for item, reason in reasons.items()]
     found[:] = [scan for scan in found if scan not in reasons]
     found.failed = [problem for problem in found.failed if problem not in reasons]

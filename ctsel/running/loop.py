@@ -12,7 +12,7 @@ from ctsel.scans.discovery.search import Found
 from ctsel.scans.problem import Problem
 from ctsel.scans.scan import Scan
 from ctsel.store.queries import scan_rows
-from ctsel.store.rows import Result
+from ctsel.store.rows import Result, picked
 from ctsel.store.runs import Run
 from ctsel.store.schema import PER_SCAN
 
@@ -63,9 +63,8 @@ class _Writer:
         self.earlier = {(row["name"], row["path"]): row for row in scan_rows(run)}
 
     def done(self, scan: Scan) -> Result | None:
-        row = self.earlier.get(_address(scan))
-        same = row and row["status"] == "done" and row["label"] == self._who(scan)["label"]
-        return row if same else None
+        row, who = self.earlier.get(_address(scan)), self._who(scan)
+        return row if row and row["status"] == "done" and picked(row, *who) == who else None
 
     def keep_only(self, found: Found) -> None:
         for address in self.earlier.keys() - set(map(_address, found)):
@@ -96,7 +95,10 @@ class _Writer:
 
     def _who(self, item: Scan | Problem) -> Result:
         label = self.labels.get(item, Label(""))
-        return {"patient": label.patient or item.patient or None, "label": label.name or None}
+        who = Result(patient=label.patient or item.patient or None, person=label.person)
+        if isinstance(item, Scan):
+            who |= {"patient_id": item.patient_id or None, "series_uid": item.series_uid or None}
+        return who | {"label": label.name or None}
 
     def _scan_id(self, item: Scan | Problem, key: str | None) -> int:
         row: dict[str, Any] = {"key": key, "name": _address(item)[0], "path": item.path}

@@ -5,6 +5,7 @@ from collections import Counter
 import numpy as np
 
 from ctsel.groups import groups_of
+from ctsel.screening.card import Validation
 from ctsel.screening.folds import split
 from ctsel.screening.metrics import Metrics, intervals, measure, over_folds
 from ctsel.screening.shortcut import shortcut_probability
@@ -47,6 +48,15 @@ def measure_run(run: Run, more: Metrics | None = None) -> None:
         run.note(confusion=[[pairs[truth, called] for called in classes] for truth in classes])
 
 
+def validation_of(run: Run) -> Validation | None:
+    """A training's own figures."""
+    if (metrics := run.metrics()).get("auc") is None:
+        return None
+    patients, shortcut = int(metrics["n_patients"] or 0), metrics.get("shortcut_auc")
+    auc, low, high = (metrics[name] or 0 for name in ("auc", "auc_low", "auc_high"))
+    return Validation(auc=auc, auc_low=low, auc_high=high, shortcut_auc=shortcut, patients=patients)
+
+
 def patients_of(rows: list[ScanRow]) -> np.ndarray:
     """A number for each patient, with copies of one scan counted as one patient's."""
-    return groups_of([row["patient"] for row in rows], [row["likeness"] for row in rows])
+    return groups_of(*([row.get(n) for row in rows] for n in ("patient", "person", "likeness")))

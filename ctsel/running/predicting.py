@@ -12,6 +12,7 @@ from ctsel.running.cohort import Cohort
 from ctsel.running.jobs import screen_scan
 from ctsel.running.labelled import Labelled, for_model
 from ctsel.running.loop import each_scan
+from ctsel.running.measuring import validation_of
 from ctsel.running.session import Session
 from ctsel.scans.scan import Scan
 from ctsel.screening.card import Card, read_card
@@ -22,7 +23,15 @@ from ctsel.store.runs import Run
 
 COPIED_TABLES = ("results", "skipped", "slices", "predictions")
 COPIED_COLUMNS = ("method", "m", "seed", "range", "encoder", "classifier", "weights_hash")
-COPIED_DETAILS = ("classes", "model", "model_sha256", "features")
+COPIED_DETAILS = (
+    "classes",
+    "model",
+    "model_sha256",
+    "features",
+    "labels_from",
+    "validation",
+    "changed",
+)
 
 
 @dataclass(frozen=True)
@@ -77,6 +86,9 @@ def predicting(
             model=str(source.folder),
             model_sha256=model.network.sha256,
             features=source.card["features"],
+            labels_from=labelled.source,
+            validation=source.card["validation"],
+            changed=model.changed,
         )
         job = partial(screen_scan, model)
         each_scan(session, run, labelled.found, lambda _: job, "Screening", labels=labelled.labels)
@@ -95,6 +107,8 @@ def _copy(source: Run, run: Run) -> None:
             run.replace(table, source.select(table))
         run.update(source_id=source.id, **picked(source.row, *COPIED_COLUMNS))
         run.note(**picked(source.details, *source.details.keys() & COPIED_DETAILS))
+        if source.row["command"] == "train":
+            run.note(validation=validation_of(source))
 
 
 def _label(run: Run, screening: Screening) -> None:
@@ -112,7 +126,7 @@ def _label(run: Run, screening: Screening) -> None:
             left_out = None
             if row["key"] in seen or row["likeness"] in seen:
                 left_out = "the model was trained or calibrated on them"
-            elif row["patient"] in patients and row["name"] in declared:
+            elif row["name"] in declared and patients & _names(row):
                 left_out = "the model was trained or calibrated on their patient"
             values = {"label": row["label"], "left_out": left_out}
             run.database.update("predictions", values, run_id=run.id, scan_id=row["scan_id"])
@@ -120,9 +134,11 @@ def _label(run: Run, screening: Screening) -> None:
 
 def _declares_patient(scan: Scan, labelled: Labelled) -> bool:
     """A folder's name stands for a patient only within its own cohort: every cohort has a `1`."""
-    return scan.format == "dicom" or (
-        scan in labelled.labels and bool(labelled.labels[scan].patient)
-    )
+    return bool(scan.patient_id or (scan in labelled.labels and labelled.labels[scan].patient))
+
+
+def _names(result: Mapping[str, Any]) -> set[str]:
+    return {name.casefold() for name in (result["patient"], result["patient_id"]) if name}
 
 
 def _training_patients(run: Run, model_sha256: str) -> tuple[set[str], set[Path]]:
@@ -131,5 +147,5 @@ def _training_patients(run: Run, model_sha256: str) -> tuple[set[str], set[Path]
         if row["details"].get("model_sha256") == model_sha256:
             results = Run(run.database, row["id"]).select("results", status="done")
             roots = set(map(Path, row["options"]["paths"]))
-            return {result["patient"] for result in results}, roots
+            return {name for result in results for name in _names(result)}, roots
     return set(), set()

@@ -59,6 +59,8 @@ class Scan:
     affine: NDArray[np.float64] | None = field(default=None, repr=False)
     """(column, row, slice) to the patient's LPS mm, with the mean step between slices."""
     patient: str = ""
+    patient_id: str = ""
+    """DICOM's, unless that is a placeholder. `patient` is this, or else read from the path."""
     study: str = ""
     series: str = ""
     series_uid: str = ""

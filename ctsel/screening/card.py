@@ -10,12 +10,15 @@ from pathlib import Path
 from secrets import token_hex
 from typing import Literal, NotRequired, TypedDict
 
+import numpy as np
+
 from ctsel.digest import digest
 from ctsel.errors import CtselError, UsageError
 from ctsel.files import replacing
 from ctsel.pipeline.recipe import Arguments
+from ctsel.screening.metrics import auc_interval, measure
 
-FORMAT = 1
+FORMAT = 2
 CARD, WEIGHTS = "model.json", "weights.safetensors"
 
 StoredBand = dict[Literal["low", "high"], float]
@@ -46,12 +49,24 @@ class Promise(TypedDict):
     well: int
 
 
+class Validation(TypedDict):
+    """How the model's training did on patients that it had not seen, with the 95% interval."""
+
+    auc: float
+    auc_low: float
+    auc_high: float
+    shortcut_auc: float | None
+    patients: int
+
+
 class Card(TypedDict):
     format: int
     ctsel: str
     sha256: str  # of the weights
     classifier: str
     packages: dict[str, str]  # the version of each plug-in's package
+    revisions: dict[str, str]  # of each plug-in, by kind and name
+    validation: Validation | None
     recipe: Arguments
     size: int
     features: str | None  # the classifier's encoder
@@ -109,6 +124,20 @@ def read_card(folder: Path) -> Card:
             f"The model {folder} is damaged ({type(error).__name__}: {error}). "
             "Copy it again, or train a new one."
         ) from error
+    return card if card["format"] == FORMAT else _from_format_1(card)
+
+
+def _from_format_1(card: Card) -> Card:
+    """It knows no revisions, and of its validation only the held-out probabilities."""
+    ill, well = card["held_out"]["ill"], card["held_out"]["well"]
+    card |= {"format": FORMAT, "revisions": {}, "validation": None}
+    if ill and well:
+        is_ill, probability = np.arange(len(ill + well)) < len(ill), np.array(ill + well)
+        auc = measure(is_ill, probability)["auc"] or 0
+        low, high = auc_interval(auc, len(ill), len(well))
+        card["validation"] = Validation(
+            auc=auc, auc_low=low, auc_high=high, shortcut_auc=None, patients=len(is_ill)
+        )
     return card
 
 

@@ -26,7 +26,8 @@ def require_patients(
             raise UsageError(
                 f"The class {label!r} has {count} distinct patients, "
                 f"and {folds} folds need {needed}. "
-                "Add patients, lower --folds, or leave the class out with --classes."
+                "Add patients, lower --folds, or leave the class out with --classes. "
+                "If `ctsel scans` shows the wrong patients, give --patient REGEX."
             )
 
 
@@ -59,8 +60,8 @@ def given_folds(
         if names[other := first.setdefault(group, scan)] != names[scan]:
             raise UsageError(
                 f"The label table puts {ids[other]} and {ids[scan]} in different folds, "
-                "but they are "
-                "of one patient or identical. Give them one fold, or remove the fold column."
+                "but they are of one patient or identical. "
+                "Give them one fold, or remove the fold column."
             )
     numbered = all(name.isdecimal() for name in names)
     fold = np.array(names, np.intp) if numbered else np.unique(names, return_inverse=True)[1]
@@ -69,9 +70,8 @@ def given_folds(
         if len(rest) < len(set(labels)) or min(rest.values()) < 2:
             raise UsageError(
                 f"Outside the label table's fold {names[int(np.argmax(fold == number))]}, "
-                "a class has "
-                "under 2 patients to train on. Spread each class over the folds, "
-                "or remove the column."
+                "a class has under 2 patients to train on. "
+                "Spread each class over the folds, or remove the column."
             )
     return fold
 

@@ -36,19 +36,29 @@ def measure(ill: Flags, probability: Vector, weight: ArrayLike = 1.0) -> Metrics
 
 
 def intervals(ill: Flags, probability: Vector, patients: Sequence[Hashable]) -> Metrics:
-    """95% intervals, as `name_low` and `name_high`, from resampling patients."""
+    """95% intervals, as `name_low` and `name_high`, from resampling patients.
+
+    The Brier score and the calibration error have none, since none covers with few patients.
+    """
     numbers = {patient: number for number, patient in enumerate(dict.fromkeys(patients))}
     patient = np.array([numbers[name] for name in patients])
     resampled = [measure(ill, probability, counts[patient]) for counts in resamples(len(numbers))]
     observed, called = measure(ill, probability), probability >= THRESHOLD
     among = {"accuracy": ill | ~ill, "recall": ill, "specificity": ~ill, "precision": called}
+    n = {name: len(set(patient[chosen])) for name, chosen in among.items()}
     bounds: Metrics = {}
-    for name in SCORES:
+    for name in (*among, "f1", "auc"):
         if (value := observed[name]) is None:
             continue
+        # Resampling alone falls short with few patients, and calls 10 right out of 10 a certainty.
         ends = percentiles([v for sample in resampled if (v := sample[name]) is not None])
-        if name in among:  # resampling alone would call 10 right out of 10 a certainty
-            ends += wilson(value, len(set(patient[among[name]])))
+        if name == "auc":
+            ends += auc_interval(value, n["recall"], n["specificity"])
+        elif name == "f1":  # 2j / (1 + j), where j is the share of hits among the ill or called
+            hits = exact_interval(value / (2 - value), len(set(patient[ill | called])))
+            ends += [2 * j / (1 + j) for j in hits]
+        else:
+            ends += exact_interval(value, n[name])
         bounds |= {f"{name}_low": min(ends), f"{name}_high": max(ends)}
     return bounds
 
@@ -74,10 +84,22 @@ def percentiles(values: ArrayLike) -> list[float]:
     return np.percentile(np.asarray(values), [2.5, 97.5]).tolist()
 
 
-def wilson(proportion: float, n: int) -> list[float]:
-    centre = proportion + Z_95**2 / (2 * n)
-    half = Z_95 * (proportion * (1 - proportion) / n + Z_95**2 / (4 * n**2)) ** 0.5
-    return [min(max((centre + side * half) / (1 + Z_95**2 / n), 0), 1) for side in (-1, 1)]
+def exact_interval(proportion: float, n: int) -> list[float]:
+    """Clopper and Pearson's."""
+    from scipy.special import betaincinv
+
+    hits, misses = proportion * n, (1 - proportion) * n
+    low = betaincinv(hits, misses + 1, 0.025) if hits > 0 else 0
+    return [float(low), float(betaincinv(hits + 1, misses, 0.975) if misses > 0 else 1)]
+
+
+def auc_interval(auc: float, n_ill: int, n_well: int) -> list[float]:
+    """The true AUCs that this one lies within 1.96 sd of, by Hanley and McNeil's variance."""
+    true = np.linspace(0, 1, 2001)
+    spread = ((n_ill + n_well) / 2 - 1) * ((1 - true) / (2 - true) + true / (1 + true))
+    variance = true * (1 - true) * (1 + spread) / (n_ill * n_well)
+    plausible = [auc, *true[(true - auc) ** 2 <= Z_95**2 * variance].tolist()]
+    return [min(plausible), max(plausible)]
 
 
 def calibration_bins(probability: Vector) -> NDArray[np.intp]:

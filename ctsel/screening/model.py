@@ -1,5 +1,6 @@
 """A trained classifier, with the compression and preprocessing that it was trained on."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from hashlib import sha256
 from importlib.metadata import version
@@ -17,6 +18,7 @@ from ctsel.scans.scan import Scan
 from ctsel.screening import scoring
 from ctsel.screening.calibration import Calibration
 from ctsel.screening.card import FORMAT, WEIGHTS, Card, StoredJudge, read_card
+from ctsel.screening.caution import revisions_of, weakness, what_changed
 from ctsel.screening.prediction import Facts, Judge, Prediction
 from ctsel.screening.thresholds import Band
 
@@ -30,6 +32,8 @@ class Model:
     network: scoring.NetworkFile
     judge: Judge
     device: str = "auto"
+    changed: str | None = None
+    """Which of its plug-ins is no longer what it was trained with."""
 
     @classmethod
     def of(
@@ -38,6 +42,8 @@ class Model:
         hashes = card["encoder_hashes"]
         weights = (weights or card["recipe"]["weights"]) if hashes else None
         stored: Arguments = {**card["recipe"], "weights": str(weights) if weights else None}
+        taken = registry().compressors[stored["method"]].parameters  # a later one may take fewer
+        stored["options"] = {k: value for k, value in stored["options"].items() if k in taken}
         recipe, features = Recipe.of(**stored), None
         encoder = replace(recipe.encoder, required_hash=hashes.get(recipe.encoder.name))
         if name := card["features"]:
@@ -51,7 +57,9 @@ class Model:
             len(judge.classes),
             card["width"],
         )
-        return cls(preparation, network, judge, device)
+        changed = what_changed(card, _relied_on(preparation, plugin, hashes))
+        judge = replace(judge, caution=changed or weakness(card["validation"]))
+        return cls(preparation, network, judge, device, changed)
 
     @property
     def plugins(self) -> list[Plugin]:
@@ -76,13 +84,13 @@ def load_model(folder: Path | str, *, weights: Path | None = None, device: str =
 
 
 def facts_of(workspace: Workspace, compressed: Compressed) -> Facts:
-    return Facts(len(workspace.scan), workspace.kind, workspace.anatomy.found, compressed.places)
+    return Facts(len(workspace.scan), workspace.kind, workspace.anatomy.missing, compressed.places)
 
 
 def card_of(
     preparation: Preparation, network: "Network", judge: Judge, encoder_hashes: dict[str, str]
 ) -> Card:
-    """What `Model.of` reads, as yet without the scans that made the model."""
+    """What `Model.of` reads, as yet without its validation and the scans that made it."""
     recipe, plugin, scaling = preparation.recipe, network.plugin, judge.calibration
     return Card(
         format=FORMAT,
@@ -90,6 +98,8 @@ def card_of(
         sha256=sha256(network.weights_bytes()).hexdigest(),
         classifier=plugin.name,
         packages={part.package: part.version for part in (*preparation.plugins, plugin)},
+        revisions=revisions_of(_relied_on(preparation, plugin, encoder_hashes)),
+        validation=None,
         recipe=recipe.arguments(),
         size=preparation.size,
         features=preparation.encoder.name if preparation.encoder else None,
@@ -105,6 +115,13 @@ def card_of(
         training_scans=[],
         held_out={"ill": [], "well": [], "keys": []},
     )
+
+
+def _relied_on(
+    preparation: Preparation, classifier: Plugin, encoders: Iterable[str]
+) -> list[Plugin]:
+    used = [registry().encoders[name.partition(":")[0]] for name in encoders]
+    return [preparation.recipe.plugin, *used, classifier]
 
 
 def _judge_of(stored: StoredJudge) -> Judge:

@@ -42,7 +42,7 @@ class Facts:
 
     n_slices: int
     kind: str
-    lungs_found: bool
+    missing: str | None
     places: Sequence[float]
 
 
@@ -57,10 +57,13 @@ class Judge:
     kinds: Sequence[str]
     """Of the scans that it trained on."""
     fewest_slices: int
+    caution: str | None = None
+    """Why it calls nothing negative."""
 
     def __call__(self, facts: Facts, score: Score) -> Prediction:
         logits, weights = score
-        probability, doubt = float(self.calibration.probability(logits)), self._doubt(facts)
+        probability = float(self.calibration.probability(logits))
+        doubt = self._doubt(facts) or self.band.withheld(probability, self.caution)
         likeliest = 1 + int(np.argmax(logits[1:])) if probability >= THRESHOLD else 0
         key_slices = None
         if weights is not None:
@@ -69,8 +72,8 @@ class Judge:
         return Prediction(probability, self.classes[likeliest], decision, doubt, key_slices)
 
     def _doubt(self, facts: Facts) -> str | None:
-        if not facts.lungs_found:
-            return "no lungs were found in it"
+        if facts.missing:
+            return facts.missing
         if facts.kind not in self.kinds:
             return f"it is {facts.kind}, and the model saw only {' and '.join(self.kinds)} scans"
         if facts.n_slices < MIN_SHARE_OF_FEWEST_SLICES * self.fewest_slices:

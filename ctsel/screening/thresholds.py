@@ -34,6 +34,10 @@ class Band:
             return "negative"
         return "positive" if probability > self.high else "review"
 
+    def withheld(self, probability: float | None, caution: str | None) -> str | None:
+        """The caution, where the probability alone would be negative."""
+        return caution if self.decide(probability) == "negative" else None
+
     @classmethod
     def of(cls, stored: StoredBand) -> "Band":
         return cls(stored["low"], stored["high"])
@@ -86,7 +90,7 @@ class Rates:
                 )
 
     def band(self, sample: Sample, otherwise: Band) -> Band:
-        """The narrowest band that bounds each stated rate."""
+        """The narrowest band that bounds each stated rate. A side without a rate stays."""
         self.require(sample)
         low, high = otherwise.low, otherwise.high
         if self.max_miss:
@@ -96,7 +100,8 @@ class Rates:
                 -1 - _errors_allowed(len(sample["well"]), self.max_false_alarm)
             ]
         if low > high:  # any one threshold between them keeps both promises
-            low = high = (low + high) / 2
+            middle = (low + high) / 2 if self.max_miss else low
+            low = high = middle if self.max_false_alarm else high
         return Band(low, high)
 
     def _demands(self, sample: Sample) -> Iterator[tuple[float, int, str, str]]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, TypedDict
 
 if TYPE_CHECKING:  # `ctsel --help` imports this file
-    from ctsel.screening.card import Promise, StoredBand
+    from ctsel.screening.card import Promise, StoredBand, Validation
 
 
 class Details(TypedDict, total=False):
@@ -14,6 +14,9 @@ class Details(TypedDict, total=False):
     workers: int | str | None
     out: str  # compress
     classes: list[str]  # runs with predictions
+    labels_from: str | None
+    validation: "Validation | None"
+    changed: str | None
     model: str
     model_sha256: str
     features: str | None
@@ -25,6 +28,7 @@ class Details(TypedDict, total=False):
     referred: float
     promise: "Promise"
     worklist: str
+    caution: str | None
     plot: str  # benchmarks
     data: str
     cores: int
@@ -81,6 +85,9 @@ class Result(TypedDict, total=False):
     lungs_found: bool | None
     findings: dict[str, str] | None  # what was inferred in reading it
     output: str | None
+    patient_id: str | None
+    person: int | None
+    series_uid: str | None
 
 
 class Slice(TypedDict):

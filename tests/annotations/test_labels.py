@@ -27,11 +27,34 @@ EXPECTED = dict(
         CLEAN.replace("007", '="007"').replace("ü", "u\u0308").encode(),
         CLEAN.replace("007", "cohort\\007.nii.gz").encode(),
         (CLEAN + "007,ILL,P1\n").encode(),
+        CLEAN.replace("patient", "Subject").encode(),
+        CLEAN.replace("patient", "patient,notes").replace("p2", 'p2,"big,\n""odd"""').encode(),
+        CLEAN.replace("007", "D:\\export\\007.nii.gz").replace("\n7", "\n/gone/7.nii").encode(),
+        "id,file,label,patient\n7,007.nii.gz,ill,p1\n8,7,normal,p2\n9,Müller,ill,p1".encode(),
     ],
 )
 def test_a_table_as_people_save_it_reads_like_a_clean_one(tmp_path, content):
     (tmp_path / "t.csv").write_bytes(content)
     assert table_labels(tmp_path / "t.csv", SCANS) == (EXPECTED, [])
+
+
+@pytest.mark.parametrize(
+    ("ill", "well", "encoding"),
+    [
+        ("肺炎", "normal", "utf-8"),
+        ("Ñuño", "normal", "utf-8"),
+        ("Ñuño", "normal", "cp1252"),
+        ("肺炎", "正常", "gbk"),
+        ("新冠肺炎", "normal", "gbk"),
+        ("пневмония", "норма", "cp1251"),
+    ],
+)
+def test_labels_in_any_script_are_read_as_they_were_typed(tmp_path, ill, well, encoding):
+    scans = [Problem(Path(f"/c/s{n}.nii"), "", f"s{n}", f"s{n}") for n in range(40)]
+    rows = "".join(f"s{n},{ill if n % 2 else well}\n" for n in range(40))
+    (tmp_path / "t.csv").write_bytes(f"scan,label\n{rows}".encode(encoding))
+    labels, _ = table_labels(tmp_path / "t.csv", scans)
+    assert [label.name for label in labels.values()] == [well, ill] * 20
 
 
 def test_a_workbook_reads_as_it_is_shown(tmp_path):
@@ -47,6 +70,7 @@ def test_a_workbook_reads_as_it_is_shown(tmp_path):
     ):
         sheet.append(row)
     sheet["A4"].number_format = "000"
+    sheet["Z1048576"].number_format = "0.0"
     book.save(tmp_path / "t.xlsx")
     assert table_labels(tmp_path / "t.xlsx", SCANS) == (EXPECTED, [])
 
@@ -68,6 +92,11 @@ def test_rows_without_a_scan_or_a_label_are_named(tmp_path):
         ("scan,label,label\n007,ill,normal\n", "two columns"),
         ("scan,label\n007,ill, or not\n", "more cells"),
         ("", "columns scan and label"),
+        ('scan,label,notes\n007,ill,"see CT\n7,normal,\n', "line 2, opens a quote"),
+        ('scan,label,notes\n007,ill,"see CT\n7,normal\n', "line 2, opens a quote"),
+        ('scan,label,notes\n007,ill,"5 mm\n7,normal,2"\n', "line 2, opens a quote"),
+        ('scan,label,notes\n007,ill,"5 mm\n7,normal,"none"\n', "line 2, opens a quote"),
+        ("scan,file,label\n007,7.nii.gz,ill\n", "are different scans"),
     ],
 )
 def test_an_ambiguous_table_is_refused(tmp_path, content, message):
@@ -76,10 +105,15 @@ def test_an_ambiguous_table_is_refused(tmp_path, content, message):
         table_labels(tmp_path / "t.csv", SCANS)
 
 
-@pytest.mark.parametrize(
-    "roots", [["/c"], ["/c/NCP", "/c/Normal"], ["/c/NCP/0", "/c/Normal/0"], ["/"]]
-)
-def test_class_folders_are_found_from_any_level(roots):
+def test_a_folder_above_the_given_path_is_no_label():
+    scans = [Problem(Path(f"/normal/inbox/{name}/ct"), "") for name in "ab"]
+    for roots in ([Path("/normal/inbox")], [scan.path for scan in scans]):
+        labels = folder_labels(roots, scans, ["normal", "ill"])
+        assert "normal" not in {label.name for label in labels.values()}
+
+
+@pytest.mark.parametrize("roots", [["/c"], ["/c/NCP", "/c/Normal"], ["/"]])
+def test_class_folders_are_found_at_the_path_or_below(roots):
     scans = [Problem(Path(f"/c/{name}/0/1"), "") for name in ("NCP", "Normal")]
     labels = folder_labels([Path(root) for root in roots], scans, [])
     assert [labels[scan].name for scan in scans] == ["NCP", "Normal"]

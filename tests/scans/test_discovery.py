@@ -112,8 +112,8 @@ def test_plain_dicom_needs_no_heavy_import(tmp_path):
         {"ill/ann/a.nii.gz": "ann", "ill/ann/b.nii.gz": "ann", "well/bob/a.nii.gz": "bob"},
         {f"{c}/s{c}{i}.nii.gz": f"s{c}{i}" for c in "01" for i in range(5)},
         {"COVID-19/a": "a", "COVID-19/b": "b", "CT-0/c": "c"},
-        {"x/A1/s1/series": "A1", "x/A1/s2/series": "A1", "x/A2/s1/series": "A2", "y/b": "b"},
-        {"x/sub-1/pre/ct/a.nii.gz": "sub-1", "x/sub-1/post/ct/a.nii.gz": "sub-1", "y/b": "b"},
+        {"x/A1/s1/series": "A1", "x/A1/s2/series": "A1", "x/A2/s1/series": "A2", "y/b": "y"},
+        {"x/sub-1/pre/ct/a.nii.gz": "sub-1", "x/sub-1/post/ct/a.nii.gz": "sub-1", "y/b": "y"},
     ],
 )
 def test_the_patient_is_the_patient_folder_never_the_class(tmp_path, layout):

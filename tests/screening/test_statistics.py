@@ -8,7 +8,7 @@ from ctsel.groups import groups_of
 from ctsel.screening.calibration import calibrate
 from ctsel.screening.card import Sample
 from ctsel.screening.folds import given_folds, one_each, split
-from ctsel.screening.metrics import intervals, measure, review_metrics, wilson
+from ctsel.screening.metrics import exact_interval, intervals, measure, review_metrics
 from ctsel.screening.thresholds import Band, Rates, cases_needed
 
 
@@ -49,10 +49,28 @@ def test_intervals_count_patients_not_scans():
         np.repeat(ill, 5), np.repeat(probability, 5), np.repeat(range(20), 5)
     ) == pytest.approx(once)
     perfect = intervals(ill, ill.astype(float), range(20))
-    assert perfect["recall_low"] == pytest.approx(
-        stats.binomtest(10, 10).proportion_ci(method="wilson").low
-    )
-    assert wilson(0.3, 10) == pytest.approx(stats.binomtest(3, 10).proportion_ci(method="wilson"))
+    assert perfect["recall_low"] == pytest.approx(stats.binomtest(10, 10).proportion_ci().low)
+    assert perfect["auc_low"] < 0.85
+    assert exact_interval(0.3, 10) == pytest.approx(stats.binomtest(3, 10).proportion_ci())
+
+
+@pytest.mark.parametrize(
+    ("n_ill", "n_well", "shift"), [(10, 90, 0.5), (10, 90, 1.8), (10, 90, 3), (10, 10, 2.3)]
+)
+def test_every_interval_covers_as_it_claims(monkeypatch, n_ill, n_well, shift):
+    monkeypatch.setattr("ctsel.screening.metrics.RESAMPLES", 40)  # fewer only narrow them
+    rng, trials = np.random.default_rng(0), 200
+
+    def sample(times):
+        ill = np.repeat([True, False], [n_ill * times, n_well * times])
+        return ill, 1 / (1 + np.exp(-rng.normal(shift * (ill - 0.5))))
+
+    truth = measure(*sample(5000))
+    found = [intervals(*sample(1), range(n_ill + n_well)) for _ in range(trials)]
+    for name in {key.rpartition("_")[0] for key in found[0]}:
+        ends = [(b[f"{name}_low"], b[f"{name}_high"]) for b in found if f"{name}_low" in b]
+        covered = np.mean([low <= truth[name] <= high for low, high in ends])
+        assert covered > 0.95 - 2 * np.sqrt(0.05 * 0.95 / trials), name
 
 
 def test_calibration_recovers_true_probabilities():

@@ -34,8 +34,8 @@ def test_labels_that_are_random_by_patient_stay_at_chance(workdir):
         scan = api.phantom(patient, n_slices=8, size=64).scan
         for visit in range(3):
             pixels = scan.pixels() + rng.integers(-3, 4, scan.shape, np.int16)
-            write_nifti(Path(f"scans/{patient}v{visit}.nii"), pixels, scan.affine)
-            lines.append(f"{patient}v{visit},{label},p{patient}")
+            write_nifti(Path(f"scans/{3 * patient + visit}.nii"), pixels, scan.affine)
+            lines.append(f"{3 * patient + visit},{label},p{patient}")
     Path("by-patient.csv").write_text("\n".join(lines))
     Path("by-scan.csv").write_text("\n".join(line.rpartition(",")[0] for line in lines))
     honest, leaky = (
@@ -125,7 +125,7 @@ def test_training_takes_the_newest_compress_run(workdir, cohort):
 
 @pytest.mark.parametrize("preset", [[], ["--preset", "paper"]])
 def test_the_papers_network_is_saved_as_it_was_tested(workdir, cohort, preset):
-    scans = sorted(cohort.glob("*/00[0-9].nii"))
+    scans = [f"{name}={cohort}/{name}/00[0-9].nii" for name in ("normal", "ill")]
     result = ctsel_json(
         "train",
         *scans,

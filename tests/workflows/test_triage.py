@@ -1,7 +1,6 @@
-import csv
 import shutil
-import sqlite3
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -9,26 +8,8 @@ import pytest
 import ctsel as api
 from ctsel.scans.formats.volumes.nifti import write_nifti
 from ctsel.scans.lungs import find_lungs
-from tests.commands import ctsel, ctsel_json, refusal, sql, write_phantom
+from tests.commands import ctsel, ctsel_json, refusal, sql, worklist, write_phantom
 from tests.writers import write_dicom, write_stack
-
-
-@pytest.fixture
-def model(workdir, trained):
-    """A copy of the trained model and its database."""
-    shutil.copytree(trained / "model", "model")
-    content = Path(shutil.copy(trained / "ctsel.db", "ctsel.db"))
-    with sqlite3.connect(content) as connection:
-        connection.execute(
-            "update runs set details = json_set(details, '$.model', ?)", [str(workdir / "model")]
-        )
-    connection.close()
-    return "model"
-
-
-def worklist(result):
-    with Path(result["worklist"]).open(encoding="utf-8-sig") as file:
-        return list(csv.DictReader(file))
 
 
 def test_triage_sorts_the_newest_predictions_most_urgent_first(model):
@@ -54,28 +35,14 @@ def test_triage_sorts_the_newest_predictions_most_urgent_first(model):
     )
 
 
-def test_reads_from_the_worklist_replace_the_assumption_and_are_kept(model):
-    first = ctsel_json("triage", "--low", 0, "--high", 1)
-    lines = worklist(first)
-    for line in lines:
-        line["read"] = "Normal" if "normal" in line["scan"] or line is lines[0] else "positive"
-    with Path("reads.csv").open("w", newline="") as file:
-        writer = csv.DictWriter(file, lines[0], delimiter=";")
-        writer.writeheader()
-        writer.writerows([*lines, {"scan": "nobody", "read": "negative"}])
-    read = ctsel_json("triage", "--reads", "reads.csv")
-    assert (first["metrics"]["accuracy_after"], read["metrics"]["accuracy_after"]) == (1, 47 / 48)
-    assert (read["band"], read["metrics"]["n_assumed_right"]) == (first["band"], 0)
-    assert "'nobody'" in read["skipped"][-1]["reason"]
-    assert ctsel_json("triage")["metrics"]["n_read"] == 48
-
-
 def test_a_scan_that_cannot_be_trusted_goes_to_review_with_the_reason(model, workdir):
     healthy = write_phantom("new/healthy.nii", 100).scan
     pixels = healthy.pixels()
     Path("new/cut.nii").write_bytes(Path("new/healthy.nii").read_bytes()[:9000])
     write_nifti(Path("new/abdomen.nii"), pixels[[-1] * 50], healthy.affine)
     write_nifti(Path("new/sparse.nii"), pixels[::6], healthy.affine @ np.diag([1, 1, 6, 1]))
+    write_nifti(Path("new/top.nii"), pixels[: len(pixels) // 2], healthy.affine)
+    write_nifti(Path("new/zeros.nii"), np.vstack([pixels[:30], 0 * pixels[30:]]), healthy.affine)
     write_stack(workdir / "new/stack", pixels)
     write_stack(
         workdir / "new/masked", np.where(find_lungs(healthy).mask, pixels, -2000).astype(np.int16)
@@ -92,6 +59,8 @@ def test_a_scan_that_cannot_be_trusted_goes_to_review_with_the_reason(model, wor
         "masked": "is lung-masked 8-bit",
         "gap": "missing",
         "cut": "",
+        "top": "run off the bottom",
+        "zeros": "blank",
         "sparse": "slices",
     }
     assert lines.keys() == reasons.keys()
@@ -99,6 +68,34 @@ def test_a_scan_that_cannot_be_trusted_goes_to_review_with_the_reason(model, wor
         assert line["decision"] == "review"
         assert line["reason"] and reasons[name] in line["reason"]
     assert "metrics" not in result
+
+
+def test_of_a_studys_series_the_one_with_the_lungs_is_screened(model):
+    chest = api.phantom(100, size=64).scan
+    abdomen = chest.pixels([*range(len(chest) - 16, len(chest)), *[len(chest) - 1] * 90])
+    for number, pixels in (2, abdomen), (3, chest.pixels()):
+        tags = {"StudyInstanceUID": "1.2.3", "SeriesNumber": number}
+        write_dicom(f"p1/{number}", pixels, spacing_mm=chest.spacing_mm, **tags)
+    assert [scan["id"] for scan in ctsel_json("triage", "p1", "--model", model)["scans"]] == ["3"]
+
+
+def test_a_folder_above_the_path_labels_nothing(model):
+    write_phantom("normal/inbox/a.nii", 100)
+    result = ctsel_json("triage", "normal/inbox", "--model", model)
+    assert (result["scans"][0]["label"], result["labels_from"]) == (None, None)
+
+
+def test_a_continued_eval_takes_the_corrected_patients(model, monkeypatch):
+    for seed in (100, 101):
+        write_phantom(f"new/{seed}.nii", seed)
+    command = ("eval", "new", "--model", model, "--labels", "labels.csv")
+    Path("labels.csv").write_text("scan,label,patient\n100,normal,a\n101,ill,b")
+    with monkeypatch.context() as patch:
+        patch.setattr("ctsel.workflows.evaluate.measure_run", Mock(side_effect=KeyboardInterrupt))
+        ctsel(*command, code=130)
+    Path("labels.csv").write_text("scan,label,patient\n100,normal,c\n101,ill,c")
+    result = ctsel_json(*command)
+    assert (result["run"], [scan["patient"] for scan in result["scans"]]) == (2, ["c", "c"])
 
 
 def test_eval_leaves_out_the_scans_and_patients_that_the_model_saw(model, cohort):
@@ -131,9 +128,16 @@ def test_max_miss_sets_the_models_band_from_patients_that_it_never_trained_on(mo
     lowest = min(loaded.predict(api.read(scan["path"])).probability for scan in used)
     assert len(used) == result["promise"]["ill"]
     assert loaded.judge.band.low == result["band"]["low"]
-    assert result["band"]["low"] == pytest.approx(
-        lowest if lowest < 0.6 else (lowest + 0.6) / 2, abs=1e-5
-    )
+    assert result["band"]["low"] == pytest.approx(min(lowest, 0.6), abs=1e-5)
+
+
+def test_the_same_rate_gives_the_same_band_and_leaves_the_other_side(model):
+    bands = [ctsel_json("triage", "--max-miss", 0.55)["band"] for _ in range(3)]
+    assert bands[0] == bands[1] == bands[2]
+    assert bands[0]["high"] == 0.6
+    assert ctsel_json("triage", "--max-miss", 0.55, "--high", 0.5)["band"]["high"] == 0.5
+    both = ctsel_json("triage", "--max-false-alarm", 0.55)["promise"]
+    assert (both["max_miss"], both["max_false_alarm"]) == (0.55, 0.55)
 
 
 def test_max_miss_on_new_labelled_scans_reports_nothing_about_them(model):

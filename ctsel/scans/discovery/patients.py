@@ -1,100 +1,190 @@
-"""Whose scan it is. Folds are split by patient, so scans of one person must share a name."""
+"""Whose scan it is, as far as the names in its path say. How many scans lie where plays no part."""
 
+import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-from ctsel.scans.discovery.naming import depths, distinct
+from ctsel.scans.discovery.naming import MACHINE_NAME, distinct
 from ctsel.scans.formats.extensions import bare
 from ctsel.scans.formats.folder import common_folder
 from ctsel.scans.problem import Entry
 
-PLACEHOLDER = re.compile(
+
+def _any_case(pattern: str) -> re.Pattern[str]:
+    return re.compile(pattern, re.IGNORECASE)
+
+
+PLACEHOLDER = _any_case(
     r"[\W_0x]*|anon(ym\w*)?|unknown|none|null|n/?a|removed|deidentified"
-    r"|(no|patient|pat)[ _]?(id)?|id",
-    re.I,
+    r"|(no|patient|pat)[ _]?(id)?|id"
 )
-WRAPPER = re.compile(r"dicoms?|dcm|ct|images?|imgs?|slices|pngs?|nifti|scan|volume", re.I)
-PATIENT_FOLDER = re.compile(r"(sub|subj|subject|patient|pat|case|p)[-_ ]?\d+", re.I)
-GROUP_FOLDER = re.compile(
-    r"(class|label|grade|stage|group|subset|fold|batch|part|site|cohort|data(set)?|scans|task|ct"
-    r"|train(ing)?|val(id(ation)?)?|test|(ab)?normal|healthy|controls?|pos(itive)?|neg(ative)?"
-    r"|n?cp|cap|pneumonia|cancer|benign|malignant)[-_ ]?\d*|.*covid[-_ ]?(19)?",
-    re.I,
+PATIENT = _any_case(r"(.*?[- ])??(sub-[a-z\d]+|(sub|subj|subject|patient|pat|pt|case|p)[- ]?\d+\b)")
+CLASS = _any_case(
+    r"(ab)?normal|healthy|controls?|ill|well|sick|pos(itive)?|neg(ative)?|n?cp|cap|pneumonia"
+    r"|cancer|benign|malignant|.*covid[-_ ]?(19)?|(class|label|grade|stage|ct)[-_ ]?\d+"
 )
-USUAL_SCANS_A_PATIENT = 4
-MANY_FOLDERS = 8  # more than a cohort has classes
+GROUP = _any_case(
+    rf"{CLASS.pattern}|train(ing)?|val(id(ation)?)?|test(ing)?|dicoms?|nifti|images?(tr|ts)?|ct"
+    r"|(group|subset|fold|batch|part|site|cent(er|re)|hospital|cohort|data(set)?|scans|task)"
+    r"[-_ ]?\d*"
+)
+_WHEN = (
+    r"(ses|session|visit|timepoint|tp)[-_ ]?\d+|ses-[a-z\d]+"
+    r"|pre|post|baseline|follow[-_ ]?up[-_ ]?\d*"
+)
+WHEN = _any_case(_WHEN)
+DATE = _any_case(r"(19|20)\d\d[-_.]?[01]\d[-_.]?[0-3]\d|\d\d[-_.]\d\d[-_.](19|20)\d\d")
+VISIT = _any_case(
+    rf"{_WHEN}|{DATE.pattern}|{MACHINE_NAME.pattern}|(dicoms?|dcm|ct|images?|imgs?|slices|pngs?"
+    r"|nifti|anat|scan|volume|study|series|[stv])[-_ ]?\d?\d?|s[et]\d+"
+)
+"""A name that tells a patient's scans apart, and names nobody."""
+VISIT_ENDING = _any_case(rf"([-_ ]+({_WHEN})|(?<=\d)[-_ ]?[tv]\d\d?)+$")
+NUMBERED_HEAD = _any_case(r"\D*\d+(?=[-_ ].|[a-z]$)")
+WORD_HEAD = _any_case(r"[^\W\d_]+(?=[-_ ].)")
+MIN_WORD_HEADS = 4  # fewer are classes or collections, since they could not fill the folds
 
 Parts = tuple[str, ...]
 
 
+class Reading(NamedTuple):
+    """Three names for a scan's patient, each shared by at least the scans of the one before."""
+
+    sure: Parts
+    likely: Parts
+    widest: Parts
+
+
+def is_placeholder(patient_id: str) -> bool:
+    return bool(PLACEHOLDER.fullmatch(patient_id))
+
+
 def patients(entries: Sequence[Entry], roots: Collection[Path]) -> list[str]:
-    """The PatientID unless it is a placeholder; else the name of the patient's folder."""
+    """The PatientID unless it is a placeholder; else the likely reading of the path."""
     studies = defaultdict(set)
     for entry in entries:
         studies[entry.study].add(entry.path)
     homes = {study: common_folder(paths) for study, paths in studies.items() if study}
-    paths = [
-        entry.path / entry.series if entry.format == "stack" else homes.get(entry.study, entry.path)
-        for entry in entries
-    ]
-    # The only root is the cohort; one of several may be a patient.
-    levels = [depth + (len(roots) > 1) for depth in depths(paths, roots)]
-    items = [_unwrapped(path.parts, depth) for path, depth in zip(paths, levels, strict=True)]
-    tree = _Tree({parts for parts, _ in items})
-    owners = [tree.patient_folder(parts, depth) for parts, depth in items]
-    unique = list(dict.fromkeys(owners))
-    names = dict(zip(unique, distinct([_suffixes(owner) for owner in unique]), strict=True))
+    paths = [homes.get(e.study) or place_of(e.path, e.format, e.series) for e in entries]
+    names = names_of([reading.likely for reading in readings(paths, roots)])
     return [
-        names[owner] if PLACEHOLDER.fullmatch(entry.patient) else entry.patient
-        for entry, owner in zip(entries, owners, strict=True)
+        n if is_placeholder(e.patient) else e.patient for e, n in zip(entries, names, strict=True)
     ]
 
 
-class _Tree:
-    """Tells a patient's folder from a class's: there are many, with few scans in each."""
-
-    def __init__(self, items: set[Parts]) -> None:
-        self.scans = Counter(parts[:i] for parts in items for i in range(1, len(parts)))
-        self.folders = Counter(folder[:-1] for folder in self.scans)
-        self.nested: Counter[Parts] = Counter()
-        for folder, n in self.scans.items():
-            self.nested[folder[:-1]] += n
-
-    def patient_folder(self, parts: Parts, depth: int) -> Parts:
-        for i in range(len(parts) - depth, len(parts)):
-            if PATIENT_FOLDER.fullmatch(parts[i]):
-                return parts[: i + 1]
-        own = len(parts)
-        while depth > 1 and self._is_patient(parts[:-1], depth - 1, nearest=len(parts) == own):
-            parts, depth = parts[:-1], depth - 1
-        return parts
-
-    def _is_patient(self, folder: Parts, depth: int, *, nearest: bool) -> bool:
-        name, siblings = folder[-1], self.folders[folder[:-1]]
-        scans_each = self.nested[folder[:-1]] / siblings
-        if GROUP_FOLDER.fullmatch(name) or (siblings == 1 and not nearest):
-            return False
-        # Inside a class's folder, a number names a patient; a lone digit may be a label.
-        if nearest and GROUP_FOLDER.fullmatch(folder[-2]) and name.isdigit() and len(name) > 1:
-            return True
-        if scans_each > max(USUAL_SCANS_A_PATIENT, siblings):
-            return False
-        return _has_digit(name) or siblings >= MANY_FOLDERS or (nearest and depth > 1)
+def place_of(path: Path, format: str, series: str) -> Path:
+    """Stacks that share a folder go by the names of their images."""
+    return path / series if format == "stack" else path
 
 
-def _has_digit(name: str) -> bool:
-    return any(character.isdigit() for character in name)
+def below(paths: Sequence[Path], roots: Collection[Path]) -> list[Parts]:
+    """Each path's names from the folder that holds all roots, without extensions."""
+    top = common_folder([*roots, *paths]).parts if paths else ()
+    return [tuple(map(bare, path.parts[len(top) :] or path.parts[-1:])) for path in paths]
 
 
-def _unwrapped(parts: Parts, depth: int) -> tuple[Parts, int]:
-    """The path without extensions, and without last names such as `images` or `ct.nii`."""
-    while depth > 1 and WRAPPER.fullmatch(bare(parts[-1])):
-        parts, depth = parts[:-1], depth - 1
-    return (*parts[:-1], bare(parts[-1])), depth
+def readings(
+    paths: Sequence[Path], roots: Collection[Path], classes: Collection[str] = ("0", "1")
+) -> list[Reading]:
+    folded, names = {name.casefold() for name in classes}, below([*paths, *roots], roots)
+    layout = _Layout(names[: len(paths)], folded, _above(names[len(paths) :], folded))
+    return [Reading(*map(_across_visits, layout.read(names))) for names in layout.paths]
 
 
-def _suffixes(owner: Parts) -> list[str]:
-    parts = [bare(part) for part in owner[1:] if part] or ["root"]
-    return ["/".join(parts[-n:]) for n in range(1, len(parts) + 1)]
+def names_of(owners: Sequence[Parts]) -> list[str]:
+    """For each, its last name, and as many before it as tell it from the others."""
+    unique = list(dict.fromkeys(owners))
+    ways = [["/".join(owner[-n:]) for n in range(1, len(owner) + 1)] for owner in unique]
+    names = dict(zip(unique, distinct(ways), strict=True))
+    return [names[owner] for owner in owners]
+
+
+class _Layout:
+    def __init__(self, paths: list[Parts], classes: set[str], groups: set[Parts]) -> None:
+        self.paths, self.classes = paths, classes
+        self.children: dict[Parts, set[str]] = defaultdict(set)
+        for names in paths:
+            for i, name in enumerate(names):
+                self.children[names[:i]].add(name)
+        self.groups: set[Parts] = {(), *groups}
+        for parent in sorted(self.children, key=len):
+            self.groups.update(self._groups_in(parent))
+        self.heads = {parent: _heads(names) for parent, names in self.children.items()}
+        self.of_ids = {folder for folder, names in self.children.items() if any(map(_is_id, names))}
+
+    def read(self, names: Parts) -> tuple[Parts, Parts, Parts]:
+        for i, name in enumerate(names):
+            if match := PATIENT.match(name.replace("_", " ")):
+                return ((*names[:i], name[: match.end()]),) * 3
+        sure = self._without_visits(names)
+        folders = [sure[:i] for i in range(1, len(sure)) if sure[:i] not in self.groups]
+        # A folder without a number, over names that have one, may as well be a hospital's.
+        likely = next((f for f in folders if _is_id(f[-1]) or f not in self.of_ids), sure)
+        if folders and folders[0] != likely:
+            return sure, likely, folders[0]
+        return sure, likely, (*likely[:-1], self.heads[likely[:-1]].get(likely[-1], likely[-1]))
+
+    def _without_visits(self, names: Parts) -> Parts:
+        while VISIT.fullmatch(names[-1]) and names[:-1] not in self.groups:
+            names = names[:-1]
+        stem = VISIT_ENDING.sub("", names[-1])
+        return names if not stem or GROUP.fullmatch(stem) else (*names[:-1], stem)
+
+    def _groups_in(self, parent: Parts) -> Iterator[Parts]:
+        """The folders there that hold many patients: classes, splits, visits and mere wrappers."""
+        names = self.children[parent]
+        folders = {name.casefold() for name in names if (*parent, name) in self.children}
+        are_classes = folders == self.classes or any(map(CLASS.fullmatch, folders))
+        for name in names:
+            inside = self.children.get((*parent, name), ())
+            if parent not in self.groups and VISIT.fullmatch(name):
+                continue  # `ann/ct/` is hers
+            is_named = GROUP.fullmatch(name) or WHEN.fullmatch(name)
+            is_wrapper = len(names) == 1 and not all(map(VISIT.fullmatch, inside))
+            if parent and CLASS.fullmatch(parent[-1]):  # a class may have a single patient
+                is_wrapper = is_wrapper and any(map(_is_id, inside))
+            is_wrapper = is_wrapper and not name.isdecimal()
+            if are_classes or is_named or is_wrapper or _is_class(name, self.classes):
+                yield (*parent, name)
+
+
+def _above(roots: list[Parts], classes: set[str]) -> set[Parts]:
+    """The folders that only lead to the given paths. `ann/a ann/b` and `ann/ct` do name Ann."""
+    holding = Counter(root[:i] for root in roots for i in range(1, len(root)))
+    return {
+        root[:i]
+        for root in roots
+        for i in range(1, len(root))
+        if not all(map(VISIT.fullmatch, root[i:]))
+        and (holding[root[:i]] == 1 or _is_class(root[-1], classes))
+    }
+
+
+def _is_id(name: str) -> bool:
+    return any(map(str.isdecimal, name)) and not (DATE.fullmatch(name) or WHEN.fullmatch(name))
+
+
+def _is_class(name: str, classes: set[str]) -> bool:
+    """A number is a class only where all the folders beside it are."""
+    return bool(CLASS.fullmatch(name)) or (name.casefold() in classes and not name.isdecimal())
+
+
+def _heads(names: Collection[str]) -> dict[str, str]:
+    """What may be the patient's part of a name such as `12_a`. What all start with is not."""
+    shared = len(re.sub(r"[^-_ ]*$", "", os.path.commonprefix(list(names))))  # noqa: RUF071
+    heads, words = {}, {}
+    for name in names:
+        if (match := NUMBERED_HEAD.match(name, shared)) and not MACHINE_NAME.fullmatch(name):
+            heads[name] = name[: match.end()]
+        elif match := WORD_HEAD.match(name, shared):
+            words[name] = name[: match.end()]
+    heads |= words if len(set(words.values())) >= MIN_WORD_HEADS else {}
+    return {name: head for name, head in heads.items() if not GROUP.fullmatch(head)}
+
+
+def _across_visits(owner: Parts) -> Parts:
+    """`visit1/ann` and `visit2/ann` are one patient."""
+    return (*(name for name in owner[:-1] if not WHEN.fullmatch(name)), owner[-1])

@@ -11,7 +11,7 @@ from typing import Any
 from ctsel.errors import ScanError
 from ctsel.scans.discovery.contents import folder_entries
 from ctsel.scans.discovery.naming import scan_ids
-from ctsel.scans.discovery.patients import patients
+from ctsel.scans.discovery.patients import is_placeholder, patients
 from ctsel.scans.discovery.survey import Survey, survey
 from ctsel.scans.discovery.walk import Listing, Walk
 from ctsel.scans.formats.dicom.series import dicom_entries
@@ -61,7 +61,8 @@ def find_scans(
         if entry.scan is None:
             found.failed.append(Problem(entry.path, str(entry.outcome), id, patient, study))
         else:
-            found.append(replace(entry.scan, id=id, patient=patient, study=study))
+            tag = "" if is_placeholder(entry.patient) else entry.patient
+            found.append(replace(entry.scan, id=id, patient=patient, patient_id=tag, study=study))
     for problems in (found.skipped, found.failed):
         problems.sort(key=lambda problem: natural(str(problem.path)))
     return found

@@ -16,7 +16,7 @@ from ctsel.workflows.benchmarks.grid import grid_options, grid_plugins
 from ctsel.workflows.train.cases import deal, prepare
 from ctsel.workflows.train.command import record_folds
 from ctsel.workflows.train.cross_validation import Fold, Trainer, check_network
-from ctsel.workflows.triage.command import decide
+from ctsel.workflows.triage.deciding import decide
 
 
 def benchmark_accuracy(
@@ -50,7 +50,7 @@ def benchmark_accuracy(
         for number, (cell, trainer) in enumerate(left.items(), len(cells) - len(left) + 1):
             say(f"Cell {number} of {len(cells)}: {cell.row['method']}, m={cell.row['m'] or 'all'}")
             _record(cell, trainer, next(results))
-        run.note(classes=labelled.classes)
+        run.note(classes=labelled.classes, labels_from=labelled.source)
     return run
 
 

@@ -17,7 +17,7 @@ from ctsel.running.cohort import Cohort
 from ctsel.running.loop import each_scan
 from ctsel.running.session import Session
 from ctsel.scans.problem import Problem
-from ctsel.screening.metrics import Metrics, percentiles, resamples, wilson
+from ctsel.screening.metrics import Metrics, exact_interval, percentiles, resamples
 from ctsel.store.database import Row
 from ctsel.store.runs import Run
 from ctsel.store.summary import summary
@@ -100,9 +100,10 @@ def _estimate(rows: list[Row], column: str, name: str) -> Metrics:
     totals, counts = np.bincount(scan, [row[column] for row in rows]), np.bincount(scan)
     draws, mean = np.array(resamples(len(counts))), float(totals.sum() / counts.sum())
     ends = percentiles(draws @ totals / (draws @ counts))
-    if mean in (0, 1):  # resampling would claim certainty
-        ends = wilson(mean, len(counts))
-    return {name: mean, f"{name}_low": ends[0], f"{name}_high": ends[1]}
+    # With few scans resampling falls short, and at 0 or 1 it would claim certainty.
+    if column != "outside_lungs":
+        ends += exact_interval(mean, len(counts) if mean in (0, 1) else len(rows))
+    return {name: mean, f"{name}_low": min(ends), f"{name}_high": max(ends)}
 
 
 def _plot(run: Run) -> None:

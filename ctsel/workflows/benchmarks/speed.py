@@ -39,7 +39,7 @@ MEMORY_SAMPLE_S = 0.05
 def benchmark_speed(
     session: Session, cohort: Cohort, model: Model, recipes: Sequence[Recipe]
 ) -> Run:
-    found = cohort.require_scans(cohort.choose(cohort.find(session), one_per_study=True))
+    found = cohort.require_scans(cohort.choose(cohort.find(session), session))
     shared = {**cohort.options(), "classifier": model.network.classifier}
     if all(recipe.m for recipe in recipes):  # the paper's figure is a share of every slice's time
         whole = next(name for name, plugin in registry().compressors.items() if plugin.keeps_all)
@@ -70,7 +70,7 @@ def _time(session: Session, cell: Run, cohort: Cohort, model: Model, sample: Sca
             for table in PER_SCAN:
                 cell.replace(table, [])
             start = perf_counter()
-            found = cohort.choose(cohort.find(session), one_per_study=True)
+            found = cohort.choose(cohort.find(session), session)
             done = each_scan(session, cell, found, lambda _: job, "Timing")
             seconds, count = perf_counter() - start, max(len(done), 1)
             stages = stage_seconds(cell)

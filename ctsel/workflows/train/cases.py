@@ -95,8 +95,7 @@ def deal(
     """Labels, groups and folds. Without `identities` it needs no pixels: an early check."""
     given = [labelled.labels[scan] for scan in scans]
     names, fold_names = [label.name for label in given], [label.fold for label in given]
-    patients = [label.patient or scan.patient for label, scan in zip(given, scans, strict=True)]
-    groups = groups_of(patients, *identities)
+    groups = groups_of([label.person for label in given], *identities)
     require_patients(names, groups, labelled.classes, 1 if any(fold_names) else folds)
     labels = np.array([labelled.classes.index(name) for name in names])
     if any(fold_names):

@@ -9,9 +9,10 @@ from ctsel.pipeline.inputs import Preparation
 from ctsel.pipeline.recipe import Recipe
 from ctsel.running.cohort import Cohort
 from ctsel.running.labelled import Labelling, for_training
-from ctsel.running.measuring import measure_run
+from ctsel.running.measuring import measure_run, validation_of
 from ctsel.running.session import Session
 from ctsel.screening.card import Card, require_free, write_model
+from ctsel.screening.caution import weakness
 from ctsel.screening.folds import one_each
 from ctsel.screening.model import card_of
 from ctsel.screening.schedule import Training
@@ -44,7 +45,7 @@ def train(
         trainer = Trainer(
             cases, training, run.name, lambda fold, epochs: run.replace("epochs", epochs, fold=fold)
         )
-        run.note(**trainer.details)
+        run.note(**trainer.details | {"labels_from": labelled.source})
         run.note(model_sha256=_train(run, trainer, folder)["sha256"], model=str(folder))
         trainer.forget_checkpoints()
     return run
@@ -79,5 +80,7 @@ def _train(run: Run, trainer: Trainer, folder: Path) -> Card:
     chosen = one_each(cases.groups[held_out].tolist(), ill)
     keys = [cases.prepared[i].scan_key for i in held_out]
     card["held_out"] = sample_of([rows[i] for i in chosen], [ill[i] for i in chosen], keys)
+    card["validation"] = validation_of(run)
+    run.note(validation=card["validation"], caution=weakness(card["validation"]))
     write_model(folder, card, network.weights_bytes())
     return card

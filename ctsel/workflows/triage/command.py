@@ -1,25 +1,23 @@
 """Sort predictions into negative, review and positive, and write the worklist."""
 
-from collections import Counter
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from ctsel.errors import UsageError
 from ctsel.exports.worklist import write_worklist
 from ctsel.files import unused
-from ctsel.running.measuring import measure_run
 from ctsel.running.predicting import Screening, is_original, predicting
+from ctsel.running.progress import say
 from ctsel.running.session import Session
 from ctsel.screening.card import Card, read_card
-from ctsel.screening.metrics import review_metrics
+from ctsel.screening.caution import weakness
 from ctsel.screening.thresholds import Band, Rates
 from ctsel.store.queries import measured_rows, newest, scan_rows
-from ctsel.store.rows import Details, picked
+from ctsel.store.rows import Details
 from ctsel.store.runs import Run
+from ctsel.workflows.triage.deciding import decide
 from ctsel.workflows.triage.promise import bound, check_bound, note_promise
-from ctsel.workflows.triage.reads import match_answers, read_answers
-
-URGENCY = ("positive", "review", "negative")
+from ctsel.workflows.triage.reads import Reads
 
 
 @dataclass(frozen=True)
@@ -59,10 +57,11 @@ def triage(
     screening: Screening | None = None,
     run_id: int | None = None,
 ) -> Run:
-    source = screening or _earlier(session, run_id, reading=request.reads is not None)
+    reads = Reads(request.reads) if request.reads else None
+    source = screening or _earlier(session, run_id, reads)
     if isinstance(source, Screening):
         card: Card | None = source.card
-        details: Details = {"classes": source.labelled.classes}
+        details = Details(classes=source.labelled.classes, changed=source.model.changed)
         labels: list[str | None] = [label.name for label in source.labelled.labels.values()]
     else:
         card, details = _card_of(source), source.details
@@ -70,64 +69,36 @@ def triage(
     stored = details.get("band") or (card and card["judge"]["band"])
     band = request.band(Band.of(stored) if stored else Band())
     if request.rates:
-        check_bound(card, request.rates, labels)
-    answers = read_answers(request.reads, details["classes"]) if request.reads else []
+        check_bound(card, request.rates, labels, details.get("changed"))
+    if reads:  # refuse before any work what can be refused
+        _ = reads.by_scan(source) if isinstance(source, Run) else reads.answers(details["classes"])
     with predicting(session, "triage", source, asdict(request)) as run:
         if card and request.rates:
             card = bound(run, card, request.rates, band)
             band = Band.of(card["judge"]["band"])
         if card and "promise" in card and band.stored() == card["judge"]["band"]:
             note_promise(run, card)
-        by_scan, strays = match_answers(answers, scan_rows(run))
-        by_scan = _earlier_reads(source) | by_scan
-        with run.database.writing():
-            run.replace(
-                "reads", [{"scan_id": scan, "answer": answer} for scan, answer in by_scan.items()]
-            )
-            run.database.insert(
-                "skipped", [{"reason": s} for s in strays], run_id=run.id, path=request.reads
-            )
-        decide(run, band)
+        answers = _earlier_reads(source) | (reads.by_scan(run) if reads else {})
+        run.replace("reads", [{"scan_id": scan, "answer": a} for scan, a in answers.items()])
+        if card and "validation" not in run.details:
+            run.note(validation=card["validation"])
+        decide(run, band, details.get("changed") or weakness(run.details.get("validation")))
         worklist = (request.out or unused(Path(f"worklist-{run.id}.csv"))).absolute()
         write_worklist(worklist, scan_rows(run, "predictions", "decisions", "reads"))
         run.note(worklist=str(worklist))
     return run
 
 
-def decide(run: Run, band: Band) -> None:
-    """Record a decision for every scan of the run, the failed ones too, and measure the outcome."""
-    # With one split, the scans that were only trained on have neither a prediction nor a fault.
-    rows = [r for r in scan_rows(run, "predictions") if r["probability"] is not None or r["reason"]]
-    for row in rows:
-        row["reason"] = row["reason"] or row["doubt"]
-        row["decision"] = band.decide(row["probability"], row["reason"])
-    rows.sort(
-        key=lambda r: (
-            URGENCY.index(r["decision"] or ""),
-            not r["reason"],
-            -(r["probability"] or 0),
-        )
-    )
-    names = ("scan_id", "decision", "reason")
-    run.replace(
-        "decisions", [{"rank": rank, **picked(r, *names)} for rank, r in enumerate(rows, 1)]
-    )
-    counts = Counter(row["decision"] for row in rows)
-    referred = counts["review"] / len(rows)
-    run.note(
-        band=band.stored(), decisions={name: counts[name] for name in URGENCY}, referred=referred
-    )
-    review = review_metrics(measured_rows(run, "decisions", "reads"), run.details["classes"][0])
-    measure_run(run, {"referred": referred, **review})
-
-
-def _earlier(session: Session, run_id: int | None, *, reading: bool) -> Run:
-    """Reads answer the newest worklist, so they keep its band; otherwise the newest predictions."""
+def _earlier(session: Session, run_id: int | None, reads: Reads | None) -> Run:
+    """The run that the reads answer, whose band they keep; otherwise the newest predictions."""
+    if reads and run_id is None:
+        run = reads.answered_run(session.history)
+        say(f"Using run {run.id} ({run.row['command']}), which these answers belong to.")
+        return run
 
     def fits(run: Run) -> bool:
-        if run_id is not None or (reading and run.row["command"] == "triage"):
-            return bool(run.select("predictions") or run.select("decisions"))
-        return is_original(run)
+        has_any = bool(run.select("predictions") or run.select("decisions"))
+        return is_original(run) if run_id is None else has_any
 
     return session.earlier_run(run_id, fits, "predictions")
 

@@ -5,20 +5,24 @@ from pathlib import Path
 
 from ctsel.errors import UsageError
 from ctsel.running.measuring import patients_of
-from ctsel.screening.card import Card, Sample, write_card
+from ctsel.screening.card import Card, Promise, Sample, write_card
 from ctsel.screening.folds import one_each
 from ctsel.screening.thresholds import Band, Rates, sample_of
 from ctsel.store.queries import measured_rows, scan_rows
 from ctsel.store.runs import Run
 
 
-def check_bound(card: Card | None, rates: Rates, labels: Iterable[str | None]) -> None:
+def check_bound(
+    card: Card | None, rates: Rates, labels: Iterable[str | None], changed: str | None
+) -> None:
     """Refuse before any work what neither these labels nor the held-out patients could give."""
     if card is None:
         raise UsageError(
             "--max-miss and --max-false-alarm set a model's band, and this run's model is not "
             "where it was. Give PATH and --model."
         )
+    if changed:
+        raise UsageError(f"No error rate can be promised: {changed}.")
     is_ill = [label != card["judge"]["classes"][0] for label in labels]
     at_best = Sample(ill=[0] * sum(is_ill), well=[0] * (len(is_ill) - sum(is_ill)), keys=[])
     rates.require(max(at_best, card["held_out"], key=rates.sufficiency))
@@ -36,16 +40,22 @@ def bound(run: Run, card: Card, rates: Rates, otherwise: Band) -> Card:
     keys = [str(row["key"]) for row in rows]
     own = sample_of([rows[i] for i in chosen], [is_ill[i] for i in chosen], keys)
     sample = max(own, card["held_out"], key=rates.sufficiency)
-    card["judge"]["band"], card["band_keys"] = (
-        rates.band(sample, otherwise).stored(),
-        sample["keys"],
+    band, was = rates.band(sample, otherwise), Band.of(card["judge"]["band"])
+    promise = Promise(
+        max_miss=rates.max_miss,
+        max_false_alarm=rates.max_false_alarm,
+        ill=len(sample["ill"]),
+        well=len(sample["well"]),
     )
-    card["promise"] = {
-        "max_miss": rates.max_miss,
-        "max_false_alarm": rates.max_false_alarm,
-        "ill": len(sample["ill"]),
-        "well": len(sample["well"]),
-    }
+    keys = sample["keys"]
+    if earlier := card.get("promise"):  # a side that has not moved keeps its promise
+        if earlier["max_miss"] and not rates.max_miss and band.low == was.low:
+            promise |= {"max_miss": earlier["max_miss"], "ill": earlier["ill"]}
+        if earlier["max_false_alarm"] and not rates.max_false_alarm and band.high == was.high:
+            promise |= {"max_false_alarm": earlier["max_false_alarm"], "well": earlier["well"]}
+        if Rates(promise["max_miss"], promise["max_false_alarm"]) != rates:
+            keys = sorted({*keys, *card["band_keys"]})
+    card["judge"]["band"], card["promise"], card["band_keys"] = band.stored(), promise, keys
     write_card(Path(run.details["model"]), card)
     return card
 

@@ -1,0 +1,67 @@
+"""A row's name reaches its own scan, or none, or is refused."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+from ctsel.annotations.matching import Matcher
+from ctsel.annotations.tables import TableRow
+from ctsel.errors import UsageError
+
+
+class Scan(NamedTuple):
+    id: str
+    path: Path
+    patient: str
+    series_uid: str = ""
+
+
+def cohort(*ids):
+    return [Scan(id, Path("/c", id), id.split("/")[0], f"1.2.{n}") for n, id in enumerate(ids)]
+
+
+def meant(scans, **cells):
+    return [scan.id for scan in Matcher(scans).row(TableRow("line 2", cells))]
+
+
+@pytest.mark.parametrize(
+    ("ids", "name"),
+    [
+        (["12/31", "31/77"], "31"),
+        (["1/1", "2/1"], "1"),
+        (["ann/v1/ct", "ann/v2/ct"], "ct"),
+        (["ann/ct", "bob/ct"], "c"),
+    ],
+)
+def test_a_name_with_two_readings_is_refused(ids, name):
+    with pytest.raises(UsageError, match="could mean"):
+        meant(cohort(*ids), scan=name)
+
+
+def test_an_id_that_is_also_another_patients_name_is_refused():
+    scans = [Scan("31", Path("/c/12/31"), "12"), Scan("77", Path("/c/31/77"), "31")]
+    with pytest.raises(UsageError, match="could mean"):
+        meant(scans, scan="31")
+    assert meant(scans, scan="12/31") == ["31"]
+
+
+def test_a_scan_goes_by_its_id_path_patient_or_uid():
+    scans = cohort("12/31", "31/77", "31/78")
+    assert meant(scans, scan="12/31") == meant(scans, scan="/c/12/31") == ["12/31"]
+    assert meant(scans, scan="12") == meant(scans, scan="1.2.0") == ["12/31"]
+    assert meant(scans[1:], scan="31") == ["31/77", "31/78"]
+    assert meant(scans[1:], scan="31", series_uid="1.2.2") == ["31/78"]
+
+
+def test_another_computers_path_must_end_with_the_whole_id():
+    scans = cohort("ann/ct")
+    assert meant(scans, scan=r"D:\data\ann\ct.nii") == ["ann/ct"]
+    assert meant(scans, scan=r"D:\data\bob\ct.nii") == []
+    assert meant([Scan("ct", Path("/ann/ct.nii"), "ct")], scan="/gone/bob/ct.nii") == []
+
+
+def test_a_path_that_leads_to_another_scan_here_is_not_this_ones(tmp_path):
+    (tmp_path / "case1.nii").touch()
+    scans, monday = cohort("case1"), str(tmp_path / "case1.nii")
+    assert meant(scans, scan=monday) == meant(scans, scan="case1", path=monday) == []
