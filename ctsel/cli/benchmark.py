@@ -28,14 +28,14 @@ def lesions(
     ] = 10,
     settings: "Settings" = group(options.settings),
     session: Session = group(options.session),
-    as_json: options.Json = False,
+    show: options.Show = group(options.show),
 ) -> None:
     """How many known lesions each method keeps. By default every method, at m = 4, 8, 16 and 32."""
     from ctsel.workflows.benchmarks.grid import grid
     from ctsel.workflows.benchmarks.lesions import benchmark_lesions
 
     recipes = grid(methods or (), ms or (4, 8, 16, 32), settings)
-    finish(benchmark_lesions(session, cohort, lesions, recipes, seeds), as_json)
+    finish(benchmark_lesions(session, cohort, lesions, recipes, seeds), show)
 
 
 def accuracy(
@@ -46,14 +46,14 @@ def accuracy(
     settings: "Settings" = group(options.settings),
     training: "Training" = group(options.training),
     session: Session = group(options.session),
-    as_json: options.Json = False,
+    show: options.Show = group(options.show),
 ) -> None:
     """The paper's Tables 1 to 3, on the same folds. By default every method, at m = 4, 8 and 16."""
     from ctsel.workflows.benchmarks.accuracy import benchmark_accuracy
     from ctsel.workflows.benchmarks.grid import grid
 
     recipes = grid(methods or (), ms or (4, 8, 16), settings)
-    finish(benchmark_accuracy(session, cohort, labelling, recipes, training), as_json)
+    finish(benchmark_accuracy(session, cohort, labelling, recipes, training), show)
 
 
 def speed(
@@ -66,7 +66,7 @@ def speed(
     ms: options.Ms = None,
     settings: "Settings" = group(options.settings),
     session: Session = group(options.session),
-    as_json: options.Json = False,
+    show: options.Show = group(options.show),
 ) -> None:
     """The paper's Table 4, and files to answer. By default every method, at m = 4 and 16."""
     from ctsel.workflows.benchmarks.grid import grid
@@ -75,4 +75,4 @@ def speed(
 
     recipes = grid(methods or (), ms or (4, 16), settings)
     with model_to_time(model, classifier, recipes[0], settings.get("encoder")) as timed:
-        finish(benchmark_speed(session, cohort, timed, recipes), as_json)
+        finish(benchmark_speed(session, cohort, timed, recipes), show)

@@ -31,11 +31,11 @@ def compress(
         bool, Option("--preview", help="Add a contact sheet for each scan.")
     ] = False,
     session: Session = group(options.session),
-    as_json: options.Json = False,
+    show: options.Show = group(options.show),
 ) -> None:
     """Reduce each scan to m slices."""
     from ctsel.pipeline.recipe import Recipe
     from ctsel.workflows.compress import compress
 
     run = compress(session, cohort, Recipe.of(**recipe), out=out, format=format, preview=preview)
-    finish(run, as_json)
+    finish(run, show)

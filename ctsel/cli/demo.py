@@ -47,7 +47,7 @@ def demo(
         _step("compress nodules --method focus -m 4 --preview")
         finish(
             sought := compress.compress(session, nodules, Recipe.of("focus", 4), preview=True),
-            False,
+            options.Show(),
         )
         _step("compress cohort --method css -m 16")
         typical = compress.compress(session, cohort, Recipe.of("css", 16))
@@ -58,9 +58,9 @@ def demo(
         )
         print(f"Model: {trained.details['model']}")
         _step("eval")
-        finish(evaluate.evaluate(session, run_id=trained.id), False)
+        finish(evaluate.evaluate(session, run_id=trained.id), options.Show())
         _step("triage --low 0.4 --high 0.6")
-        finish(sorted_ := triage(session, Request(0.4, 0.6), run_id=trained.id), False)
+        finish(sorted_ := triage(session, Request(0.4, 0.6), run_id=trained.id), options.Show())
         page = report.report(session, sorted_.id, None).absolute()
         print(NEXT_STEPS.format(previews=Path(sought.details["out"], "previews"), page=page))
 

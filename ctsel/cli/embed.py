@@ -13,11 +13,11 @@ def embed(
     range: options.Range = "scan",
     defaults: Preset = group(preset),
     session: Session = group(options.session),
-    as_json: options.Json = False,
+    show: options.Show = group(options.show),
 ) -> None:
     """Embed slices into the cache, so that later runs need no encoder."""
     from ctsel.pipeline.recipe import Recipe
     from ctsel.workflows.embed import embed
 
     recipe = Recipe.of(encoder=encoder or defaults.encoder, weights=weights, range=range)
-    finish(embed(session, cohort, recipe.encoder, recipe.range), as_json)
+    finish(embed(session, cohort, recipe.encoder, recipe.range), show)

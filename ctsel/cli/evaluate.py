@@ -12,7 +12,7 @@ def eval_(
     weights: options.Weights = None,
     run_id: options.RunId = None,
     session: Session = group(options.session),
-    as_json: options.Json = False,
+    show: options.Show = group(options.show),
 ) -> None:
     """Measure a model on labelled scans, or a run's out-of-fold predictions."""
     from ctsel.running.predicting import Screening
@@ -20,4 +20,4 @@ def eval_(
 
     options.refuse_both(cohort, run_id)
     screening = Screening.of(session, cohort, model, labels, weights, need_labels=True)
-    finish(evaluate(session, screening, run_id), as_json)
+    finish(evaluate(session, screening, run_id), show)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, cast
 
 from typer import Argument, Option
 
@@ -87,6 +87,20 @@ def session(
     if workers != 0 and not scheduler:
         _ = made.workers  # the first one starts up while the command is being imported
     return made
+
+
+class Show(NamedTuple):
+    as_json: bool = False
+    all_skipped: bool = False
+
+
+def show(
+    as_json: Json = False,
+    all_skipped: Annotated[
+        bool, Option("--all-skipped", help="List each skipped path, not a line for each reason.")
+    ] = False,
+) -> Show:
+    return Show(as_json, all_skipped)
 
 
 def history(db: Db = Path("ctsel.db")) -> "Session":

@@ -1,12 +1,15 @@
 """Results, on stdout."""
 
 import json
+import re
 import sys
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 import typer
 
+from ctsel.cli.options import Show
 from ctsel.reports.benchmark_tables import benchmark_tables
 from ctsel.reports.tables import Table, model_notes, number, screening_tables, settings, sorts_scans
 from ctsel.running.progress import printable, say
@@ -15,9 +18,13 @@ from ctsel.store.rows import Summary
 if TYPE_CHECKING:
     from ctsel.store.runs import Run
 
-MAX_ROWS = 40  # of scans or skipped paths; --json has them all
+MAX_ROWS = 40  # of scans; --json has them all
 FILES = {"out": "Output", "model": "Model", "worklist": "Worklist", "plot": "Plot"}
 LUNGS = {False: "no lungs found", True: "", None: ""}
+FILE_COUNT = re.compile(r" \(\d+ files?\)$")
+# What differs between reasons of one kind: counts, names, descriptions and suffixes.
+PARTICULARS = re.compile(r"\d+|'.*'| \((?!modality).*\)|: \..*|s\b")
+MAX_PATH_SHOWN = 48
 UNWRAPPED_WIDTH = 10_000
 
 
@@ -37,7 +44,9 @@ def print_tables(tables: Iterable[Table]) -> None:
 
     for title, header, rows, notes in tables:
         columns = (table.Column(plain(name), overflow="fold") for name in header)
-        grid = table.Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+        grid = table.Table(
+            *columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0)
+        )
         for row in rows:
             grid.add_row(*map(plain, row))
         heading = [plain(title, "bold")] if title else []
@@ -47,9 +56,9 @@ def print_tables(tables: Iterable[Table]) -> None:
             print("\n".join(line.rstrip() for line in captured.get().splitlines()))
 
 
-def print_summary(summary: Summary, as_json: bool) -> None:
-    report_problems(summary)
-    if as_json:
+def print_summary(summary: Summary, show: Show) -> None:
+    report_problems(summary, show)
+    if show.as_json:
         return print_json(summary)
     heading = f"Run {summary['run']} ({summary['command']}, {summary['status']})"
     print(printable(f"{heading}: {settings(summary)}\n"))
@@ -62,10 +71,10 @@ def print_summary(summary: Summary, as_json: bool) -> None:
     return None
 
 
-def finish(run: "Run", as_json: bool) -> None:
+def finish(run: "Run", show: Show) -> None:
     from ctsel.store.summary import summary
 
-    print_summary(result := summary(run), as_json)
+    print_summary(result := summary(run), show)
     exit_if_failed(result)
 
 
@@ -74,12 +83,19 @@ def exit_if_failed(summary: Summary) -> None:
         raise typer.Exit(1)
 
 
-def report_problems(summary: Summary) -> None:
-    skipped = summary["skipped"]
-    for problem in skipped[-MAX_ROWS:]:
-        say(f"Skipped {problem['path']}: {problem['reason']}")
-    if len(skipped) > MAX_ROWS:
-        say(f"Skipped {len(skipped) - MAX_ROWS} more; --json lists them all.")
+def report_problems(summary: Summary, show: Show) -> None:
+    alike = defaultdict(list)
+    for n, problem in enumerate(summary["skipped"]):
+        alike[n if show.all_skipped else PARTICULARS.sub("", problem["reason"])].append(problem)
+    for first, *others in alike.values():
+        path, reason = first["path"], first["reason"]
+        if len(path) > MAX_PATH_SHOWN and not show.all_skipped:
+            path = f"…{path[1 - MAX_PATH_SHOWN :]}"
+        if others:
+            path, reason = f"{len(others) + 1} paths, such as {path}", FILE_COUNT.sub("", reason)
+        say(f"Skipped {path}: {reason}")
+    if len(alike) < len(summary["skipped"]):
+        say("--all-skipped lists each.")
     for problem in summary["failed"]:
         say(f"Failed {problem['path']}: {problem['reason']}")
 

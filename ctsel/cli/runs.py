@@ -9,7 +9,7 @@ from ctsel.cli import options
 from ctsel.cli.command import group
 from ctsel.cli.output import print_json, print_summary, print_tables
 from ctsel.errors import UsageError
-from ctsel.reports.tables import Table
+from ctsel.reports.tables import Table, gain_table
 from ctsel.running.session import Session
 from ctsel.store.rows import Summary
 
@@ -28,7 +28,9 @@ def list_(session: Session = group(options.history), as_json: options.Json = Fal
 
 
 def show(
-    run_id: OneRun = None, session: Session = group(options.history), as_json: options.Json = False
+    run_id: OneRun = None,
+    session: Session = group(options.history),
+    show: options.Show = group(options.show),
 ) -> None:
     """Show a run's results, options, versions and timings."""
     from ctsel.store.queries import provenance
@@ -36,8 +38,8 @@ def show(
 
     run = session.earlier_run(run_id, lambda _: True, "anything to show")
     facts = provenance(run)
-    print_summary(cast(Summary, {**summary(run), **facts}), as_json)
-    if not as_json:
+    print_summary(cast(Summary, {**summary(run), **facts}), show)
+    if not show.as_json:
         print_tables(
             Table(name.capitalize(), ["name", "value"], [[k, _short(v)] for k, v in values.items()])
             for name, values in facts.items()
@@ -49,17 +51,21 @@ def compare(
     session: Session = group(options.history),
     as_json: options.Json = False,
 ) -> None:
-    """Show how runs differ: in options, figures, timings and the slices that they kept."""
+    """Show how runs differ, and whether each did better than the first on the same patients."""
+    from ctsel.running.comparing import gains
     from ctsel.store.queries import differences, get_run
 
     if len(run_ids) < 2:
         raise UsageError("Name two runs or more. `ctsel runs list` shows them.")
-    rows = differences([get_run(session.history, run_id) for run_id in run_ids])
+    first, *others = runs = [get_run(session.history, run_id) for run_id in run_ids]
+    rows, paired = differences(runs), {run.id: g for run in others if (g := gains(run, first))}
     if as_json:
-        print_json({"runs": run_ids, "differences": rows})
-    else:
-        header = ["", *(f"run {run_id}" for run_id in run_ids)]
-        print_tables([Table("", header, [[k, *map(_short, v)] for k, v in rows.items()])])
+        return print_json({"runs": run_ids, "differences": rows, "paired": paired})
+    header = ["", *(f"run {run_id}" for run_id in run_ids)]
+    tables = [Table("", header, [[k, *map(_short, v)] for k, v in rows.items()])]
+    if paired:
+        tables.append(gain_table(f"run {first.id}", ["run"], [([k], g) for k, g in paired.items()]))
+    return print_tables(tables)
 
 
 def sql(

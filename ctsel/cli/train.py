@@ -25,7 +25,7 @@ def train(
         Path | None, Option(help="The model's folder; by default one in models/.")
     ] = None,
     session: Session = group(options.session),
-    as_json: options.Json = False,
+    show: options.Show = group(options.show),
 ) -> None:
     """Cross-validate a classifier by patient, then save one model.
 
@@ -41,4 +41,4 @@ def train(
     resolved = Recipe.of(**recipe)
     from ctsel.workflows.train.command import train
 
-    finish(train(session, cohort, labelling, resolved, training, out), as_json)
+    finish(train(session, cohort, labelling, resolved, training, out), show)

@@ -39,7 +39,7 @@ def triage(
         Path | None, Option(help="The worklist to write; by default worklist-RUN.csv.")
     ] = None,
     session: Session = group(options.session),
-    as_json: options.Json = False,
+    show: options.Show = group(options.show),
 ) -> None:
     """Sort scans into negative, review and positive, and write a worklist."""
     from ctsel.running.predicting import Screening
@@ -50,4 +50,4 @@ def triage(
     rates = Rates(max_miss, max_false_alarm)
     request = Request(low, high, rates, reads and reads.absolute(), out and out.absolute())
     screening = Screening.of(session, cohort, model, labels, weights, need_labels=False)
-    finish(triage(session, request, screening, run_id), as_json)
+    finish(triage(session, request, screening, run_id), show)

@@ -12,7 +12,7 @@ from ctsel.extension.plugin import Range
 from ctsel.pipeline.cache import Cache, Entry
 from ctsel.pipeline.compressed import Compressed
 from ctsel.pipeline.embedding import device_name
-from ctsel.pipeline.recipe import DEFAULT_M, DEFAULT_METHOD, Recipe
+from ctsel.pipeline.recipe import DEFAULT_M, DEFAULT_METHOD, Recipe, compressor_of
 from ctsel.pipeline.validation import checked
 from ctsel.pipeline.workspace import Features, Workspace
 from ctsel.scans.lungs import Lungs
@@ -49,20 +49,28 @@ def compress(
     range: Range | None = None,
     encoder: str | None = None,
     weights: Path | str | None = None,
-    seed: int = 0,
-    device: str = "auto",
+    seed: int | None = None,
+    device: str | None = None,
     cache: Path | str | None = None,
     **options: Any,
 ) -> Compressed:
-    """Reduce a scan to min(m, n) slices. Nothing is recorded, and cached only under `cache`."""
+    """Reduce a scan to min(m, n) slices. Nothing is recorded, and cached only under `cache`.
+
+    An argument that the method also has an option for is the method's; a seed serves both.
+    """
     if not isinstance(scan, Scan):
         raise UsageError(
             "compress takes a Scan, from ctsel.read(path) or ctsel.from_array(pixels)."
         )
-    recipe = Recipe.of(
-        method, m, range=range, encoder=encoder, weights=weights, options=options, seed=seed
-    )
-    workspace = Workspace(scan, Cache(Path(cache) if cache else None), device)
+    host: dict[str, Any] = {"range": range, "encoder": encoder, "weights": weights}
+    host |= {"seed": seed, "device": device, "cache": cache}
+    for name in host.keys() & compressor_of(method).parameters.keys():
+        if (value := host.pop(name)) is not None:
+            options[name] = value
+    folder, where = host.pop("cache", None), host.pop("device", None) or "auto"
+    host["seed"] = seed or 0
+    recipe = Recipe.of(method, m, options=options, **host)
+    workspace = Workspace(scan, Cache(Path(folder) if folder else None), where)
     return replace(apply(recipe, workspace), scan=scan)
 
 

@@ -9,7 +9,8 @@ from ctsel.extension.plugin import ClassifierPlugin, Plugin
 from ctsel.pipeline.cache import Entry
 from ctsel.pipeline.compress import apply
 from ctsel.pipeline.compressed import Compressed
-from ctsel.pipeline.recipe import EncoderChoice, Recipe
+from ctsel.pipeline.embedding import describe, embed
+from ctsel.pipeline.recipe import DEFAULT_ENCODER, EncoderChoice, Recipe
 from ctsel.pipeline.workspace import Workspace
 from ctsel.scans.imaging import squares
 from ctsel.scans.scan import Pixels
@@ -35,12 +36,22 @@ class Preparation:
         """A named encoder serves the classifier too; otherwise it has a default of its own."""
         features = None
         if classifier.input == "features":
-            features = EncoderChoice.of(encoder or classifier.encoder, recipe.encoder.weights)
+            name = encoder or classifier.encoder
+            # A file that was given for another encoder by name is not this one's.
+            is_own = recipe.encoder.name in (name, DEFAULT_ENCODER)
+            features = EncoderChoice.of(name, recipe.encoder.weights if is_own else None)
         return cls(recipe, classifier.size, features)
 
     @property
     def plugins(self) -> list[Plugin]:
         return [*self.recipe.plugins, *([self.encoder.plugin] if self.encoder else [])]
+
+    def width(self, device: str = "cpu") -> int:
+        """What the classifier is built for: a slice's side, or the number of its features."""
+        if self.encoder is None:
+            return self.size
+        size = describe(self.encoder, device).size
+        return embed(self.encoder, device, np.zeros((1, size, size), np.uint8)).shape[1]
 
     def key(self, workspace: Workspace) -> str:
         return workspace.key(

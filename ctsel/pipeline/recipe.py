@@ -15,6 +15,7 @@ from ctsel.extension.plugin import CompressorPlugin, EncoderPlugin, Plugin, Rang
 from ctsel.extension.registry import registry
 
 DEFAULT_METHOD, DEFAULT_M, DEFAULT_ENCODER = "css", 16, "resnet18"
+JSON_SCALARS = (str, int, float, bool, type(None))
 
 
 class Settings(TypedDict, total=False):
@@ -32,6 +33,12 @@ class Arguments(Settings, total=False):
 
     method: str
     m: int | None
+
+
+def compressor_of(method: str | Compressor) -> CompressorPlugin:
+    if isinstance(method, str):
+        return registry().compressors[method]
+    return CompressorPlugin(name=getattr(method, "__name__", type(method).__name__), target=method)
 
 
 def arguments_in(options: Mapping[str, Any]) -> Arguments:
@@ -92,11 +99,7 @@ class Recipe:
         options: Mapping[str, Any] | None = None,
         seed: int = 0,
     ) -> Recipe:
-        if isinstance(method, str):
-            plugin, unregistered = registry().compressors[method], None
-        else:
-            name = getattr(method, "__name__", type(method).__name__)
-            plugin = unregistered = CompressorPlugin(name=name, target=method)
+        plugin = compressor_of(method)
         if not plugin.keeps_all and (not isinstance(m, Integral) or m < 1):
             raise UsageError(f"m must be a whole number of 1 or more, not {m!r}.")
         if range not in (None, *get_args(Range)):
@@ -110,7 +113,7 @@ class Recipe:
             EncoderChoice.of(encoder or DEFAULT_ENCODER, weights),
             plugin.options(options or {}),
             seed,
-            unregistered,
+            None if isinstance(method, str) else plugin,
         )
 
     @property
@@ -128,13 +131,13 @@ class Recipe:
         return self.plugin.identity, self.m, self.range, encoder, self.options, self.seed
 
     def arguments(self) -> Arguments:
-        """JSON from which `of` makes this recipe again."""
+        """JSON from which `of` makes this recipe again. Any other option has its default."""
         return {
             "method": self.method,
             "m": self.m,
             "range": self.range,
             "encoder": self.encoder.name,
             "weights": str(self.encoder.weights) if self.encoder.weights else None,
-            "options": self.options,
+            "options": {name: v for name, v in self.options.items() if type(v) in JSON_SCALARS},
             "seed": self.seed,
         }

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from ctsel.reports.tables import Table, number
+from ctsel.reports.tables import Table, gain_table, number
 from ctsel.store.rows import Cell, Summary
 
 STAGES_NOTE = (
@@ -15,6 +15,8 @@ def benchmark_tables(summary: Summary) -> Iterator[Table]:
     if cells := [cell for cell in summary.get("cells", ()) if cell["metrics"]]:
         tables = {"accuracy": _accuracy, "lesions": _lesions, "speed": _speed}
         yield from tables[summary["command"].split()[1]](cells)
+        if paired := [(_name(c), c["metrics"]) for c in _by_m(cells) if "n_paired" in c["metrics"]]:
+            yield gain_table(f"{method_of(cells[0])} at the same m", ["m", "method"], paired)
 
 
 def method_of(cell: Cell) -> str:
@@ -24,6 +26,9 @@ def method_of(cell: Cell) -> str:
 def _accuracy(cells: Sequence[Cell]) -> Iterator[Table]:
     def percent(cell: Cell, name: str) -> str:
         metrics = cell["metrics"]
+        if name == "auc":  # over all scans, as everywhere else
+            low, high = (_percent(metrics.get(f"auc_{end}"), ".1f") for end in ("low", "high"))
+            return f"{_percent(metrics['auc'], '.1f')} ({low}–{high})"
         if f"{name}_mean" not in metrics:
             return _percent(metrics[name], ".1f")
         return f"{100 * metrics[f'{name}_mean']:.1f} ± {100 * metrics[f'{name}_sd']:.1f}"
@@ -41,7 +46,7 @@ def _accuracy(cells: Sequence[Cell]) -> Iterator[Table]:
         for n in ("accuracy", "recall", "AUC")
     )
     notes = [
-        "Percent; mean ± sd over folds.",
+        "Percent; mean ± sd over folds, and the AUC of all folds together with its 95% interval.",
         f"The shortcut, from slice count, size, format, scanner and masking: {shortcut}.",
     ]
     yield scores(

@@ -1,9 +1,11 @@
 """A run's summary as tables of text, for the terminal and for the page alike."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ctsel.store.rows import Summary
+
+Metrics = Mapping[str, float | None]
 
 SCORE_NAMES = {
     "accuracy": "accuracy",
@@ -15,6 +17,7 @@ SCORE_NAMES = {
     "brier": "Brier score",
     "ece": "calibration error",
 }
+GAIN_NAMES = {"auc": "AUC", "accuracy": "accuracy", "recall": "recall", "kept": "lesions kept"}
 SHORTCUT_AUC = 0.75
 
 
@@ -150,6 +153,24 @@ def _promise(summary: Summary) -> Iterator[str]:
             "These predictions are the cross-validation models', "
             "so their figures only approximate that model's."
         )
+
+
+def gain_table(
+    against: str, header: Sequence[str], rows: Sequence[tuple[list[object], Metrics]]
+) -> Table:
+    """`rows` are each run's names, and its paired differences."""
+    names = [name for name in GAIN_NAMES if any(f"{name}_gain" in gains for _, gains in rows)]
+
+    def cell(gains: Metrics, name: str) -> str:
+        values = [gains.get(f"{name}_gain{end}") for end in ("", "_low", "_high")]
+        return "{} ({} to {})".format(*(number(v and 100 * v, "+.1f") for v in values))
+
+    return Table(
+        f"Difference from {against}",
+        [*header, "patients", *(GAIN_NAMES[name] for name in names)],
+        [[*row, number(g["n_paired"], ".0f"), *(cell(g, n) for n in names)] for row, g in rows],
+        ["Points, with 95% intervals, on the same patients. One that holds 0 shows no difference."],
+    )
 
 
 def problem_tables(summary: Summary) -> Iterator[Table]:

@@ -20,7 +20,8 @@ class RecordedScan:
 
     def scan(self) -> Scan:
         """The scan, if it is still what the run saw."""
-        if self.found is None or self.found.key != self.row["key"]:
+        # UIDs outlive an edit of the pixels, so the key alone would not tell.
+        if self.found is None or self.found.source.fingerprint() != self.row["fingerprint"]:
             raise ScanError(
                 f"{self.row['path']} has moved or changed since run {self.row['run_id']}."
             )

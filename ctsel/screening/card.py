@@ -70,6 +70,7 @@ class Card(TypedDict):
     recipe: Arguments
     size: int
     features: str | None  # the classifier's encoder
+    features_share_weights: bool  # whether the recipe's weights are that encoder's too
     encoder_hashes: dict[str, str]
     width: int
     judge: StoredJudge
@@ -130,7 +131,7 @@ def read_card(folder: Path) -> Card:
 def _from_format_1(card: Card) -> Card:
     """It knows no revisions, and of its validation only the held-out probabilities."""
     ill, well = card["held_out"]["ill"], card["held_out"]["well"]
-    card |= {"format": FORMAT, "revisions": {}, "validation": None}
+    card |= {"format": FORMAT, "revisions": {}, "validation": None, "features_share_weights": True}
     if ill and well:
         is_ill, probability = np.arange(len(ill + well)) < len(ill), np.array(ill + well)
         auc = measure(is_ill, probability)["auc"] or 0

@@ -47,7 +47,8 @@ class Model:
         recipe, features = Recipe.of(**stored), None
         encoder = replace(recipe.encoder, required_hash=hashes.get(recipe.encoder.name))
         if name := card["features"]:
-            features = EncoderChoice.of(name, weights, hashes[name])
+            own = weights if card["features_share_weights"] else None
+            features = EncoderChoice.of(name, own, hashes[name])
         preparation = Preparation(replace(recipe, encoder=encoder), card["size"], features)
         judge, plugin = _judge_of(card["judge"]), registry().classifiers[card["classifier"]]
         network = scoring.NetworkFile(
@@ -92,6 +93,7 @@ def card_of(
 ) -> Card:
     """What `Model.of` reads, as yet without its validation and the scans that made it."""
     recipe, plugin, scaling = preparation.recipe, network.plugin, judge.calibration
+    features = preparation.encoder
     return Card(
         format=FORMAT,
         ctsel=version("ctsel"),
@@ -102,7 +104,8 @@ def card_of(
         validation=None,
         recipe=recipe.arguments(),
         size=preparation.size,
-        features=preparation.encoder.name if preparation.encoder else None,
+        features=features.name if features else None,
+        features_share_weights=bool(features and features.weights == recipe.encoder.weights),
         encoder_hashes=encoder_hashes,
         width=len(network.mean),
         judge=StoredJudge(

@@ -20,7 +20,17 @@ from ctsel.store import schema
 from ctsel.store.database import Database, Row
 from ctsel.store.rows import Details, RunRow
 
-LIBRARIES = ("ctsel", "numpy", "torch", "timm", "pydicom", "nibabel", "imagecodecs", "scikit-learn")
+LIBRARIES = (
+    "ctsel",
+    "numpy",
+    "torch",
+    "timm",
+    "pydicom",
+    "nibabel",
+    "imagecodecs",
+    "scikit-learn",
+    "scipy",
+)
 OPTION_COLUMNS = ("method", "m", "seed", "range", "classifier")
 
 

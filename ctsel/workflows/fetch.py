@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from ctsel.extension.registry import registry
 from ctsel.pipeline.embedding import describe
-from ctsel.pipeline.recipe import DEFAULT_ENCODER, EncoderChoice
+from ctsel.pipeline.inputs import Preparation
+from ctsel.pipeline.recipe import DEFAULT_ENCODER, EncoderChoice, Recipe
 from ctsel.screening.network import Network
 
 
@@ -16,5 +17,5 @@ def fetch(encoders: Sequence[str]) -> Iterator[str]:
         describe(EncoderChoice.of(name), "cpu")
         yield f"encoder {name}"
     for plugin in classifiers:
-        Network(plugin, 2, plugin.size).load_pretrained()
+        Network(plugin, 2, Preparation.of(Recipe.of("ess"), plugin, None).width()).load_pretrained()
         yield f"classifier {plugin.name}"

@@ -26,6 +26,15 @@ def test_frozen_attention_finds_diffuse_lesions_in_held_out_phantoms(trained):
     assert metrics["shortcut_auc"] < 0.75
 
 
+def test_two_trainings_are_compared_on_the_same_patients(model, cohort):
+    weak = ctsel_json("train", cohort, *QUICK[:4], "-m", 1, "--encoder", "resnet18", "--epochs", 1)
+    paired = ctsel_json("runs", "compare", 1, 2)["paired"]["2"]
+    strong = ctsel_json("runs", "show", 1)["metrics"]["auc"]
+    assert paired["auc_gain"] == pytest.approx(weak["metrics"]["auc"] - strong)
+    assert paired["auc_gain_low"] < paired["auc_gain"] < paired["auc_gain_high"]
+    assert f"{100 * paired['auc_gain']:+.1f} (" in ctsel("runs", "compare", 1, 2).stdout
+
+
 def test_labels_that_are_random_by_patient_stay_at_chance(workdir):
     """A patient's scans differ only in noise, so any leak would give their labels away."""
     rng, lines = np.random.default_rng(0), ["scan,label,patient"]

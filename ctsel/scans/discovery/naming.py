@@ -8,8 +8,10 @@ from pathlib import Path
 from ctsel.scans.formats.extensions import bare
 from ctsel.scans.problem import Entry
 
+EASY_LENGTH, UID_END = 32, 12
+UID = re.compile(r"\d+(\.\d+){4,}")
 # A UID, or a folder as TCIA's downloader names it.
-MACHINE_NAME = re.compile(r"\d+(\.\d+){4,}|(\d\d-\d\d-\d{4}|\d+\.\d{6})-.*\d{5}(\.\d+)?")
+MACHINE_NAME = re.compile(UID.pattern + r"|(\d\d-\d\d-\d{4}|\d+\.\d{6})-.*\d{5}(\.\d+)?")
 
 
 def depths(paths: Sequence[Path], roots: Collection[Path]) -> list[int]:
@@ -42,8 +44,19 @@ def _candidates(entry: Entry, depth: int) -> list[str]:
         short = [name for name in names if not MACHINE_NAME.fullmatch(name)] or above
         short = [*short, entry.series] if entry.series else names
     longer = [parts[-n:] for n in (depth, depth + 1, depth + 2, len(parts))]
-    ways = [short, [*names, entry.series], *([*way, entry.series] for way in longer)]
+    ways = [_brief(short), short, [*names, entry.series], *([*way, entry.series] for way in longer)]
     return ["/".join(filter(None, way)) for way in ways]
+
+
+def _brief(names: list[str]) -> list[str]:
+    """A long id without its first folders, and with only the end of a UID."""
+    if len("/".join(names)) > EASY_LENGTH:
+        names = [name[-UID_END:] if UID.fullmatch(name) else name for name in names]
+    while len("/".join(names)) > EASY_LENGTH and names[1:]:
+        if not (names[2:] or names[1].startswith(names[0])):
+            break
+        names = names[1:]
+    return names
 
 
 def distinct(candidates: Sequence[Sequence[str]]) -> list[str]:

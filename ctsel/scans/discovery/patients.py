@@ -90,7 +90,8 @@ def readings(
     paths: Sequence[Path], roots: Collection[Path], classes: Collection[str] = ("0", "1")
 ) -> list[Reading]:
     folded, names = {name.casefold() for name in classes}, below([*paths, *roots], roots)
-    layout = _Layout(names[: len(paths)], folded, _above(names[len(paths) :], folded))
+    scans, given = names[: len(paths)], names[len(paths) :]
+    layout = _Layout(scans, folded, _above(given, folded) - {n[:-1] for n in {*scans} & {*given}})
     return [Reading(*map(_across_visits, layout.read(names))) for names in layout.paths]
 
 

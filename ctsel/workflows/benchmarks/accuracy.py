@@ -6,6 +6,7 @@ from ctsel.errors import CtselError, ScanError
 from ctsel.pipeline.inputs import Preparation
 from ctsel.pipeline.recipe import Recipe
 from ctsel.running.cohort import Cohort
+from ctsel.running.comparing import compare_cells
 from ctsel.running.labelled import Labelling, for_training
 from ctsel.running.progress import say
 from ctsel.running.session import Session
@@ -29,7 +30,10 @@ def benchmark_accuracy(
     seed = recipes[0].seed
     labelled = for_training(session, cohort, labelling, seed)
     deal(labelled, labelled.found, training.folds, seed)
-    check_network(training, "cpu" if session.scheduler else session.device, len(labelled.classes))
+    first = Preparation.of(recipes[0], training.plugin, training.encoder)
+    check_network(
+        training, first, "cpu" if session.scheduler else session.device, len(labelled.classes)
+    )
     shared = labelled.options | training.options()
     options, plugins = shared | grid_options(recipes), [*grid_plugins(recipes), training.plugin]
     with session.running("benchmark accuracy", options, plugins, recipes[0].identity) as run:
@@ -50,6 +54,7 @@ def benchmark_accuracy(
         for number, (cell, trainer) in enumerate(left.items(), len(cells) - len(left) + 1):
             say(f"Cell {number} of {len(cells)}: {cell.row['method']}, m={cell.row['m'] or 'all'}")
             _record(cell, trainer, next(results))
+        compare_cells(run)
         run.note(classes=labelled.classes, labels_from=labelled.source)
     return run
 

@@ -10,10 +10,12 @@ from pathlib import Path
 import numpy as np
 
 from ctsel.annotations.lesions import read_annotations
+from ctsel.errors import UsageError
 from ctsel.extension.plugin import CompressorPlugin
 from ctsel.files import replacing, unused
 from ctsel.pipeline.recipe import Recipe
 from ctsel.running.cohort import Cohort
+from ctsel.running.comparing import compare_cells
 from ctsel.running.loop import each_scan
 from ctsel.running.session import Session
 from ctsel.scans.problem import Problem
@@ -33,6 +35,11 @@ def benchmark_lesions(
 ) -> Run:
     found = cohort.require_scans(cohort.choose(cohort.find(session)))
     annotations, unmatched = read_annotations(table, found)
+    if not annotations and found:
+        why = unmatched[0].reason if unmatched else "It holds no lesion."
+        raise UsageError(
+            f"{table} names none of the {len(found)} scans, such as {found[0].id!r}. {why}"
+        )
     found.skipped += [
         Problem(s.path, f"{table.name} gives no lesion for it")
         for s in found
@@ -41,7 +48,8 @@ def benchmark_lesions(
     found.skipped += unmatched
     found[:] = [scan for scan in found if scan in annotations]
     cohort.require_scans(found)
-    chance = CompressorPlugin(name="random", target=random)
+    is_taken = any(recipe.method == "random" for recipe in recipes)
+    chance = CompressorPlugin(name="random (yardstick)" if is_taken else "random", target=random)
     yardsticks = [
         replace(recipes[0], method=chance.name, m=m, options={}, unregistered=chance)
         for m in sorted({recipe.m for recipe in recipes if recipe.m})
@@ -64,6 +72,7 @@ def benchmark_lesions(
         for cell in run.children():
             cell.measure(_metrics(cell.select("lesions"), cell.select("coverage")))
             cell.finish()
+        compare_cells(run)
         _plot(run)
     return run
 

@@ -35,7 +35,7 @@ def train(
     preparation = Preparation.of(recipe, training.plugin, training.encoder)
     labelled = for_training(session, cohort, labelling, recipe.seed)
     deal(labelled, labelled.found, training.folds, recipe.seed)
-    check_network(training, session.device, len(labelled.classes))
+    check_network(training, preparation, session.device, len(labelled.classes))
     options = labelled.options | training.options() | recipe.arguments()
     options["out"], plugins = out and out.absolute(), [*preparation.plugins, training.plugin]
     with session.running("train", options, plugins, recipe.identity) as run:

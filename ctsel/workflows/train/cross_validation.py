@@ -11,6 +11,7 @@ import torch
 
 from ctsel.networks.devices import resolve_device
 from ctsel.pipeline.cache import Entry, key_of
+from ctsel.pipeline.inputs import Preparation
 from ctsel.running.jobs import prediction_row
 from ctsel.running.progress import progress
 from ctsel.screening.calibration import Calibration, calibrate
@@ -27,10 +28,12 @@ from ctsel.workflows.train.cases import Cases
 VALIDATE_ON_ONE_IN = 6
 
 
-def check_network(training: Training, device: str, n_classes: int) -> None:
+def check_network(
+    training: Training, preparation: Preparation, device: str, n_classes: int
+) -> None:
     """Meet a missing device, a broken plug-in or missing weights before the long work."""
     resolve_device(device)
-    Network(training.plugin, n_classes, training.plugin.size).load_pretrained()
+    Network(training.plugin, n_classes, preparation.width(device)).load_pretrained()
 
 
 class Tested(Prediction, total=False):
