@@ -21,6 +21,16 @@ class Entry:
     patient: str = ""
     study: str = ""
     series: str = ""
+    person: str = ""
+    """Differs with the name and birth date in a DICOM header."""
+    one_file: bool = False
+    """Whether `path` is a file."""
+    doubt: str = ""
+    """Why these images are skipped if they turn out to go with another scan."""
+
+    @property
+    def skipped(self) -> bool:
+        return isinstance(self.outcome, NotAScan)
 
     @property
     def scan(self) -> Scan | None:
@@ -40,6 +50,22 @@ class Problem:
 
 class NotAScan(ScanError):
     """Sound files that hold something other than a CT volume."""
+
+
+class Settled(NotAScan):
+    """What stands for no patient wherever it lies, such as a copy or ctsel's own output."""
+
+
+class Derived(NotAScan):
+    """What is made from a scan: a mask, a preview, a report."""
+
+
+class Unknown(NotAScan):
+    """A file that shows nothing, but is named as a scan's could be."""
+
+
+class Unopened(NotAScan):
+    """An archive, link or folder that was not looked into."""
 
 
 def count(n: int, noun: str) -> str:

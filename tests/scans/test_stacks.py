@@ -130,3 +130,13 @@ def test_gaps_repeats_and_mixed_sizes_are_refused(tmp_path):
         read(write_stack(tmp_path, HU[5:7], "{:04}.bmp", first=5))
     with pytest.raises(ScanError, match="mixed sizes"):
         read(write_stack(tmp_path, HU[:1, :50]))
+
+
+@pytest.mark.parametrize(
+    "numbers", [[0, 2, 3, 5, 8, 10, 13, 14, 17, 19], [30, 32, 35, 38, 90, 93, 95], [1, 2, 4, 6, 8]]
+)
+def test_images_lost_at_random_are_gaps(tmp_path, numbers):
+    for number in numbers:
+        write_stack(tmp_path, HU[:1], first=number)
+    with pytest.raises(ScanError, match=r"numbers jump from .*--allow-gaps"):
+        read(tmp_path)

@@ -10,16 +10,19 @@ from typing import Any
 
 from ctsel.errors import ScanError
 from ctsel.scans.discovery.contents import folder_entries
+from ctsel.scans.discovery.leftovers import settle
 from ctsel.scans.discovery.naming import scan_ids
 from ctsel.scans.discovery.patients import patients
+from ctsel.scans.discovery.studies import one_person_a_study
 from ctsel.scans.discovery.survey import Survey, survey
 from ctsel.scans.discovery.walk import Listing, Walk
+from ctsel.scans.formats.dicom.lone import settle_lone_images
 from ctsel.scans.formats.dicom.series import dicom_entries
 from ctsel.scans.formats.dicom.survey import Part
 from ctsel.scans.formats.folder import natural
 from ctsel.scans.formats.stacks.stack import check_content, is_preview
 from ctsel.scans.options import DEFAULTS, ReadOptions
-from ctsel.scans.problem import Entry, NotAScan, Problem
+from ctsel.scans.problem import Entry, Problem, Settled
 from ctsel.scans.scan import Scan
 
 LOOKED_FOR = (
@@ -48,12 +51,11 @@ def find_scans(
     """Every scan in these files, folders and ZIP archives, in natural order."""
     roots = sorted({_root(path) for path in paths})
     found = Found()
-    entries, parts = _survey_all(Walk(roots, found.skipped, found.failed), options, map)
-    entries = _check_stacks(_without_links(entries), parts, map) + dicom_entries(parts, options)
+    entries = _entries(roots, options, map)
     entries.sort(key=lambda entry: (natural(str(entry.path)), natural(entry.series)))
 
-    found.skipped += [Problem(e.path, str(e.outcome)) for e in entries if _is_skipped(e)]
-    entries = [entry for entry in entries if not _is_skipped(entry)]
+    found.skipped += [Problem(e.path, str(e.outcome)) for e in entries if e.skipped]
+    entries = [entry for entry in entries if not entry.skipped]
     roots = _as_seen(roots, entries)
     names = zip(scan_ids(entries, roots), patients(entries, roots), strict=True)
     for entry, (id, patient) in zip(entries, names, strict=True):
@@ -88,6 +90,18 @@ def read(path: str | os.PathLike[str], options: ReadOptions = DEFAULTS) -> Scan:
 def _root(path: str | os.PathLike[str]) -> Path:
     root = Path(os.path.abspath(path))  # noqa: PTH100 (a link keeps its name)
     return root.parent if root.name.upper() == "DICOMDIR" and root.is_file() else root
+
+
+def _entries(roots: list[Path], options: ReadOptions, map: Map) -> list[Entry]:
+    walk = Walk(roots)
+    entries, parts = _survey_all(walk, options, map)
+    entries = _check_stacks(_without_links(entries), parts, map) + walk.entries
+    entries = list(one_person_a_study(entries + dicom_entries(parts, options)))
+    series = [entry for entry in entries if entry.format == "dicom"]
+    entries = [entry for entry in entries if entry.format != "dicom"]
+    entries += settle_lone_images(series)
+    roots = _as_seen(roots, [entry for entry in entries if not entry.skipped])
+    return settle(entries, roots, {part.folder.path for part in parts})
 
 
 def _survey_all(
@@ -136,9 +150,11 @@ def _check_stacks(entries: list[Entry], parts: list[Part], map: Map) -> list[Ent
     for (i, scan), verdict in zip(stacks.items(), verdicts, strict=True):
         error = verdict if isinstance(verdict, ScanError) else verdict[0]
         if is_preview(scan, slices):
-            error = NotAScan(f"{len(scan)} previews of the DICOM slices beside them")
-        if error:
+            error = Settled(f"{len(scan)} previews of the DICOM slices beside them")
+        if isinstance(error, ScanError):
             entries[i] = replace(entries[i], outcome=error)
+        elif error:
+            entries[i] = replace(entries[i], doubt=error)
     return entries
 
 
@@ -147,10 +163,6 @@ def _as_seen(roots: list[Path], entries: list[Entry]) -> list[Path]:
     scans = {entry.path for entry in entries}
     seen = {root.parent if root.parent in scans and root.is_file() else root for root in roots}
     return [root for root in seen if seen.isdisjoint(root.parents)]
-
-
-def _is_skipped(entry: Entry) -> bool:
-    return isinstance(entry.outcome, NotAScan)
 
 
 def _some(words: list[str], separator: str) -> str:

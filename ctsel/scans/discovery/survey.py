@@ -10,45 +10,59 @@ from ctsel.errors import ScanError
 from ctsel.scans.discovery.walk import ZIP_MAGIC, Listing
 from ctsel.scans.formats import extensions
 from ctsel.scans.formats.dicom.file import has_magic, starts_with_element
-from ctsel.scans.formats.dicom.survey import DicomSurvey, Part
+from ctsel.scans.formats.dicom.survey import DicomSurvey, Other, Part
 from ctsel.scans.formats.folder import Folder
 from ctsel.scans.formats.inflate import GZIP_MAGIC
 from ctsel.scans.formats.stacks import image
 from ctsel.scans.formats.stacks.stack import Images
 from ctsel.scans.formats.volumes.nifti import HEADER_BYTES, is_nifti
 from ctsel.scans.formats.volumes.volume import volume_entry
-from ctsel.scans.problem import Entry, NotAScan, cause, unreadable
+from ctsel.scans.problem import Entry, NotAScan, Unopened, cause, unreadable
 
 HEAD_BYTES = 8192  # holds the whole header of most slices
 GZIP_WINDOW = 31
-ARCHIVE_MAGIC = (ZIP_MAGIC, GZIP_MAGIC, b"7z\xbc\xaf", b"Rar!")
+ARCHIVE_MAGIC = (
+    ZIP_MAGIC,
+    GZIP_MAGIC,
+    b"7z\xbc\xaf",
+    b"Rar!",
+    b"BZh",
+    b"\xfd7zXZ",
+    b"\x28\xb5\x2f\xfd",
+)
 DOCUMENT_MAGIC = (b"<?xml", b"\xef\xbb\xbf<", b"%PDF", b"GIF8")
 
 
 @dataclass
 class Survey:
-    volumes: list[Entry] = field(default_factory=list)
+    files: list[Entry] = field(default_factory=list)
+    """Volumes and archives."""
     parts: list[Part] = field(default_factory=list)
     orphans: list[str] = field(default_factory=list)
     """Why each DICOM file cannot be read whose series is unknown."""
     images: Images = field(default_factory=dict)
     unknown: dict[str, str] = field(default_factory=dict)
     """Files of no known format, each with what to say if it turns out to be a damaged slice."""
+    dead_links: dict[str, bool] = field(default_factory=dict)
+    """Those of `unknown` that lead nowhere, and whether each leads to itself."""
     skipped: Counter[str] = field(default_factory=Counter)
+    others: Counter[Other] = field(default_factory=Counter)
 
     def absorb(self, other: "Survey") -> None:
-        self.volumes += other.volumes
+        self.files += other.files
         self.parts += other.parts
         self.orphans += other.orphans
         self.images |= other.images
+        self.dead_links |= other.dead_links
         self.unknown |= other.unknown
         self.skipped += other.skipped
+        self.others += other.others
 
 
 def survey(listing: Listing) -> Survey:
     folder, names = listing
     dicom = DicomSurvey(folder)
-    found = Survey(orphans=dicom.orphans, skipped=dicom.skipped)
+    found = Survey(orphans=dicom.orphans, others=dicom.others)
     for name in names:
         try:
             _add(found, dicom, folder, name)
@@ -61,9 +75,12 @@ def survey(listing: Listing) -> Survey:
             if name.lower().endswith(extensions.IMAGES):
                 found.images[name] = reason
             elif format := _format_by_name(name):
-                found.volumes.append(Entry(folder.path / name, format, ScanError(reason)))
+                found.files.append(
+                    Entry(folder.path / name, format, ScanError(reason), one_file=True)
+                )
             elif isinstance(error, OSError) and error.errno in (errno.ENOENT, errno.ELOOP):
-                found.unknown[name] = reason  # a link to nowhere
+                found.unknown[name] = reason
+                found.dead_links[name] = error.errno == errno.ELOOP
             else:
                 found.orphans.append(reason)
     found.parts = dicom.parts()
@@ -79,20 +96,24 @@ def _add(found: Survey, dicom: DicomSurvey, folder: Folder, name: str) -> None:
         elif image.image_format(head) and not raw:
             found.images[name] = image.read_header(name, stream, head, folder.stamp(name)[0])
         elif format := _format_by_content(head) or _format_by_name(name):
-            found.volumes.append(volume_entry(folder, name, format))
+            found.files.append(volume_entry(folder, name, format))
         elif name.lower().endswith(extensions.IMAGES):
             raise ValueError("it is no image" if head else "it is empty")
-        elif (
-            not raw
-            and name.lower().endswith(extensions.ARCHIVES)
-            and (head.startswith(ARCHIVE_MAGIC) or head[257:262] == b"ustar")
-        ):
-            raise NotAScan("an archive that is not read in place; unpack it first")
+        elif not raw and _is_archive(name, head):
+            error = Unopened("an archive that is not read in place, and must be unpacked first")
+            found.files.append(Entry(folder.path / name, "", error, one_file=True))
         elif head.startswith(DOCUMENT_MAGIC):
             found.unknown[name] = ""
         else:
             why = "it has no DICOM header" if head else "it is empty"
             found.unknown[name] = str(unreadable(name, why))
+
+
+def _is_archive(name: str, head: bytes) -> bool:
+    if extensions.is_document(name):
+        return False
+    packed = head.startswith(ARCHIVE_MAGIC) or head[257:262] == b"ustar"
+    return name.lower().endswith(extensions.ARCHIVES) or (packed and extensions.may_be_a_scan(name))
 
 
 def _format_by_content(head: bytes) -> str | None:

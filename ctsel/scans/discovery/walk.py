@@ -3,29 +3,32 @@
 import os
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
+from itertools import islice, pairwise
 from pathlib import Path
 from zipfile import BadZipFile
 
-from ctsel.errors import UsageError
+from ctsel.errors import ScanError, UsageError
+from ctsel.scans.formats import extensions
 from ctsel.scans.formats.folder import Folder, open_archive
 from ctsel.scans.limits import MAX_FOLDER_DEPTH
-from ctsel.scans.problem import OWN_OUTPUT, Problem, cause
+from ctsel.scans.problem import OWN_OUTPUT, Entry, NotAScan, Settled, Unopened, cause
 
 OUTPUT_MARKER = ".ctsel-output"
 CLUTTER = ("._", ".DS_Store", "__MACOSX", "Thumbs.db", "desktop.ini")
 ZIP_MAGIC = b"PK\x03\x04"
+FILES_TO_PEEK_AT = 1000
+EMPTY = "an empty folder"
 TOO_DEEP = f"it lies past the limit of {MAX_FOLDER_DEPTH} nested folders. Give its path directly."
 
 Listing = tuple[Folder, list[str]]
 
 
 class Walk:
-    """Iterate for the folders and their file names; what cannot be entered lands in the lists."""
+    """Iterate for the folders and their file names; what is not entered lands in `entries`."""
 
-    def __init__(
-        self, roots: Sequence[Path], skipped: list[Problem], failed: list[Problem]
-    ) -> None:
-        self.roots, self.skipped, self.failed = roots, skipped, failed
+    def __init__(self, roots: Sequence[Path]) -> None:
+        self.roots = roots
+        self.entries: list[Entry] = []
         self.visited: set[Path] = set()
         self.pending: deque[tuple[Path, int]] = deque()
 
@@ -33,10 +36,10 @@ class Walk:
         files = defaultdict(list)
         zipped = []
         for root in self.roots:
-            if not root.exists():
+            if not os.path.lexists(root):
                 zipped.append((_archive_of(root), root))
             elif any((folder / OUTPUT_MARKER).exists() for folder in root.parents):
-                self.skipped.append(Problem(root, OWN_OUTPUT))
+                self.leave(root, Settled(OWN_OUTPUT))
             elif root.is_dir():
                 self.pending.append((root, 0))
             else:
@@ -50,26 +53,30 @@ class Walk:
         for archive, root in zipped:
             yield from self.archive(archive, root)
 
+    def leave(self, path: Path, why: ScanError) -> None:
+        self.entries.append(Entry(path, "", why))
+
     def tree(self, path: Path, depth: int) -> Iterator[Listing]:
         real = path.resolve()
         if real in self.visited:
             return
         self.visited.add(real)
         if depth > MAX_FOLDER_DEPTH:
-            self.failed.append(Problem(path, TOO_DEEP))
+            self.leave(path, ScanError(TOO_DEEP))
             return
         try:
             entries = sorted(os.scandir(path), key=lambda entry: entry.name)
         except OSError as error:
-            self.failed.append(Problem(path, f"the folder cannot be listed: {cause(error)}."))
+            self.leave(path, ScanError(f"the folder cannot be listed: {cause(error)}."))
             return
         if any(entry.name == OUTPUT_MARKER for entry in entries):
-            self.skipped.append(Problem(path, OWN_OUTPUT))
+            self.leave(path, Settled(OWN_OUTPUT))
             return
+        entries = [entry for entry in entries if not entry.name.startswith(CLUTTER)]
+        if not entries:
+            self.leave(path, NotAScan(EMPTY))
         names = []
         for entry in entries:
-            if entry.name.startswith(CLUTTER):
-                continue
             if entry.is_symlink():
                 link = Path(entry)
                 if link.is_dir():  # Links come last, so that a scan is known by its real path.
@@ -80,7 +87,7 @@ class Walk:
             elif entry.is_file():
                 names.append(entry.name)
             elif entry.is_dir() and entry.name.startswith("."):
-                self.skipped.append(Problem(Path(entry), "a hidden folder"))
+                self.leave(Path(entry), _hidden(Path(entry)))
             elif entry.is_dir():
                 yield from self.tree(Path(entry), depth + 1)
         yield from self.listing(path, names, [])
@@ -98,7 +105,7 @@ class Walk:
             members = open_archive(str(path)).namelist()
         except (OSError, BadZipFile, ValueError, NotImplementedError) as error:
             reason = f"the ZIP archive cannot be read: {cause(error)}. Copy it again."
-            self.failed.append(Problem(path, reason))
+            self.leave(path, ScanError(reason))
             return
         within = root.relative_to(path)
         real = path.resolve()
@@ -106,22 +113,40 @@ class Walk:
             return
         self.visited.add(real / within)
         inside = "".join(f"{part}/" for part in within.parts)
-        members = sorted({member for member in members if f"{member}/".startswith(inside)})
+        members = sorted({m for m in members if f"{m}/".startswith(inside) and not _is_clutter(m)})
         if inside and not members:
             raise UsageError(f"{root}: no such file or folder.")
         folders = defaultdict(list)
         for member in members:
-            name = member.rpartition("/")[2]
-            if name and not name.startswith(CLUTTER) and "__MACOSX/" not in member:
+            if name := member.rpartition("/")[2]:
                 folders[member.removesuffix(name)].append(name)
         outputs = tuple(inner for inner, names in folders.items() if OUTPUT_MARKER in names)
-        self.skipped += [Problem(Folder(inner, str(path)).path, OWN_OUTPUT) for inner in outputs]
+        for inner in outputs:
+            self.leave(Folder(inner, str(path)).path, Settled(OWN_OUTPUT))
+        # In sorted order, whatever a folder holds comes straight after it.
+        for inner, following in pairwise([*(members or [""]), "\0"]):
+            if inner.rpartition("/")[2] == "" and not (inner and following.startswith(inner)):
+                self.leave(Folder(inner, str(path)).path, NotAScan(EMPTY))
         for inner, names in folders.items():
             folder = Folder(inner, str(path))
             if inner.count("/") > MAX_FOLDER_DEPTH:
-                self.failed.append(Problem(folder.path, TOO_DEEP))
+                self.leave(folder.path, ScanError(TOO_DEEP))
             elif not inner.startswith(outputs):
                 yield folder, names
+
+
+def _is_clutter(member: str) -> bool:
+    return member.rpartition("/")[2].startswith(CLUTTER) or "__MACOSX/" in member
+
+
+def _hidden(path: Path) -> NotAScan:
+    """Hidden folders are programs' own, unless they hold files that are named as scans are."""
+    names = islice((name for _, _, files in os.walk(path) for name in files), FILES_TO_PEEK_AT)
+    if any(
+        extensions.may_be_a_scan(name) or name.lower().endswith(extensions.IMAGES) for name in names
+    ):
+        return Unopened("a hidden folder, which is read only if its own path is given")
+    return Settled("a hidden folder")
 
 
 def _archive_of(path: Path) -> Path:

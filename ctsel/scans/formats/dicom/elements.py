@@ -21,6 +21,7 @@ NAMES = {
     0x0008_0070: "Manufacturer",
     0x0008_103E: "SeriesDescription",
     0x0008_1090: "ManufacturerModelName",
+    0x0010_0010: "PatientName",
     0x0010_0020: "PatientID",
     0x0010_0030: "PatientBirthDate",
     0x0018_0050: "SliceThickness",

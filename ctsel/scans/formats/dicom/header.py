@@ -11,6 +11,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from ctsel.errors import ScanError
+from ctsel.scans.formats.dicom import privacy
 from ctsel.scans.formats.dicom.codecs import Encoding
 from ctsel.scans.formats.dicom.elements import Elements
 from ctsel.scans.formats.dicom.file import DicomFile, text
@@ -40,6 +41,7 @@ class Series(NamedTuple):
     number: str
     description: str
     scanner: str
+    person: str
 
 
 class Layout(NamedTuple):
@@ -58,17 +60,21 @@ def series_of(found: Elements) -> Series:
 
 
 _SERIES_NAMES = (
-    *("SpecificCharacterSet", "PatientBirthDate", "SeriesInstanceUID", "StudyInstanceUID"),
+    *("SpecificCharacterSet", "PatientName", "PatientBirthDate"),
+    *("SeriesInstanceUID", "StudyInstanceUID"),
     *("PatientID", "SeriesNumber", "SeriesDescription", "Manufacturer", "ManufacturerModelName"),
 )
 
 
 @lru_cache(maxsize=64)
-def _series(charset: bytes | None, born: bytes | None, *raw: bytes | None) -> Series:
-    uid, study, patient, number, description, maker, model = (_words(r, charset) for r in raw)
-    if "^" in patient or (len(text(born)) == len("YYYYMMDD") and text(born) in patient):
-        patient = xxhash.xxh3_64_hexdigest(patient.encode())  # it holds a name or birth date
-    return Series(uid, study, patient, number, description, f"{maker} {model}".strip())
+def _series(charset: bytes | None, *raw: bytes | None) -> Series:
+    name, born, uid, study, patient, number, description, *made = (_words(r, charset) for r in raw)
+    number, description, scanner = (
+        privacy.safe_text(words, name, born)
+        for words in (number, description, " ".join(made).strip())
+    )
+    patient = privacy.safe_id(patient, name, born)
+    return Series(uid, study, patient, number, description, scanner, privacy.person(name, born))
 
 
 def _words(raw: bytes | None, charset: bytes | None) -> str:

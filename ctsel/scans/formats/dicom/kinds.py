@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from ctsel.scans.formats.dicom.elements import Elements
 from ctsel.scans.formats.dicom.file import text
-from ctsel.scans.problem import NotAScan
+from ctsel.scans.problem import Derived, NotAScan
 
 STORAGE = "1.2.840.10008.5.1.4.1.1."
 CT_CLASSES = {STORAGE + "2", STORAGE + "2.1", STORAGE + "2.2"}
@@ -20,6 +20,7 @@ MODALITIES = {
     "SEG": "a segmentation",
     "SR": "a structured report",
 }
+DERIVED = ("SR", "SEG", "RT", "KO", "PR", "DOC", "REG", "OT")  # modalities
 NOT_SLICES = ("SCREEN SAVE", "DOSE", "PROTOCOL", "VXTL STATE")
 
 
@@ -34,7 +35,8 @@ def check_kind(found: Elements, *, whole: bool) -> None:
         whole=whole,
     )
     if reason:
-        raise NotAScan(reason)
+        derived = text(found.get("Modality")).upper().startswith(DERIVED)
+        raise (Derived if derived else NotAScan)(reason)
 
 
 @lru_cache(maxsize=64)

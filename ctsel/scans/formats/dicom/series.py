@@ -13,13 +13,12 @@ import xxhash
 from ctsel.errors import ScanError
 from ctsel.scans.formats.dicom.acquisitions import MIN_PASS_SLICES, SAME_PLACE_MM, separate
 from ctsel.scans.formats.dicom.header import Frames, Series
-from ctsel.scans.formats.dicom.lone import settle_lone_images
 from ctsel.scans.formats.dicom.source import Piece, frame_bytes, open_frame
 from ctsel.scans.formats.dicom.survey import Part
 from ctsel.scans.formats.dicom.volume import MIN_IMAGES_TO_TURN, is_axial, normal_of, volume
 from ctsel.scans.formats.folder import common_folder
 from ctsel.scans.options import ReadOptions
-from ctsel.scans.problem import Entry, NotAScan, count
+from ctsel.scans.problem import Entry, NotAScan, Settled, count
 from ctsel.scans.scan import Indices, Scan
 
 SAME_DIRECTION = 0.01  # largest difference between direction cosines
@@ -30,10 +29,9 @@ def dicom_entries(parts: list[Part], options: ReadOptions) -> list[Entry]:
     """One entry for each volume, and for each thing left out or refused."""
     groups = defaultdict(list)
     for part in _rejoined(parts):
-        uid, study, patient, number, description, _ = part.series
-        groups[study, patient, uid or (part.folder, number, description)].append(part)
-    entries = [entry for group in groups.values() for entry in _series_entries(group, options)]
-    return list(settle_lone_images(entries))
+        uid, study, patient, number, description, _, person = part.series
+        groups[study, patient, person, uid or (part.folder, number, description)].append(part)
+    return [entry for group in groups.values() for entry in _series_entries(group, options)]
 
 
 def _rejoined(parts: list[Part]) -> Iterator[Part]:
@@ -95,7 +93,7 @@ def _stack_entries(
     copies = _copies(pieces, frames, frames["position"] @ normal)
     if copies.any():
         reason = f"{count(int(copies.sum()), 'duplicate slice')} of series {series.number}"
-        yield _entry(series, _path_of(pieces, frames[copies]), NotAScan(reason))
+        yield _entry(series, _path_of(pieces, frames[copies]), Settled(reason))
     frames = frames[~copies]
 
     def labels(values: list[Any]) -> Indices:
@@ -113,9 +111,10 @@ def _stack_entries(
         named = series._replace(number=f"{series.number}.{i}") if volumes[1:] else series
         path = _path_of(pieces, frames[members])
         try:
-            yield _entry(named, path, volume(named, path, uid, pieces, frames[members], options))
+            entry = _entry(named, path, volume(named, path, uid, pieces, frames[members], options))
         except ScanError as error:
-            yield _entry(named, path, error)
+            entry = _entry(named, path, error)
+        yield replace(entry, one_file=path.name == os.fsdecode(frames["name"][members[0]]))
 
 
 def _by_direction(pieces: list[Piece], frames: Frames) -> list[Frames]:
@@ -149,7 +148,7 @@ def _copies(pieces: list[Piece], frames: Frames, depth: np.ndarray) -> np.ndarra
 
 
 def _entry(series: Series, path: Path, outcome: Scan | ScanError) -> Entry:
-    return Entry(path, "dicom", outcome, series.patient, series.study, series.number)
+    return Entry(path, "dicom", outcome, series.patient, series.study, series.number, series.person)
 
 
 def _uids(parts: list[Part]) -> set[int]:

@@ -13,6 +13,9 @@ from ctsel.scans.formats.dicom.kinds import check_kind
 from ctsel.scans.formats.folder import Folder
 from ctsel.scans.problem import NotAScan, reading
 
+Other = tuple[Series, type[NotAScan], str]
+"""Whose files are no CT slices, and why."""
+
 
 @dataclass
 class Part:
@@ -27,7 +30,7 @@ class Part:
 @dataclass
 class DicomSurvey:
     folder: Folder
-    skipped: Counter[str] = field(default_factory=Counter)
+    others: Counter[Other] = field(default_factory=Counter)
     orphans: list[str] = field(default_factory=list)
     """Why each file cannot be read whose series is unknown."""
     _rows: dict[Series, dict[Layout, list[Any]]] = field(default_factory=dict)
@@ -40,7 +43,7 @@ class DicomSurvey:
             with reading(name):
                 frames = self._frames(file, name, stamp)
         except NotAScan as error:
-            self.skipped[str(error)] += 1
+            self.others[header.series_of(file.found)._replace(uid=""), type(error), str(error)] += 1
         except ScanError as error:
             with_name = str(error) if name in str(error) else f"in {name}, {error}"
             if "SeriesNumber" in file.found or file.pixels_at:

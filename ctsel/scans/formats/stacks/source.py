@@ -14,12 +14,13 @@ from ctsel.scans.formats.planes import in_threads, spread
 from ctsel.scans.formats.stacks.image import Header, grey, read_image
 from ctsel.scans.hounsfield import looks_hounsfield, looks_like_labels, not_hounsfield, rescale
 from ctsel.scans.options import ReadOptions
-from ctsel.scans.problem import NotAScan, reading
+from ctsel.scans.problem import Derived, reading
 from ctsel.scans.scan import Indices, Pixels, Source
 
 DIRECTION_SLICES = 12
 MAX_GREY_SPREAD = 16  # between channels; JPEG leaves a little
-MAX_COLOUR_SHARE = 0.002
+MIN_COLOUR_SHARE = 0.002  # below it, JPEG noise
+MAX_COLOUR_SHARE = 0.05  # up to it, a caption or an outline on a grey image
 JPEG_RINGING = 32
 MIN_MID_GREY_SHARE = 0.1  # of what is white
 
@@ -62,25 +63,31 @@ class StackSource(Source):
         in_threads(decode, range(len(files)))
         return pixels
 
-    def check_content(self) -> None:
-        """Refuse what no header shows: masks, colour previews, and a wrong offset."""
-        n = len(self.names)
+    def check_content(self) -> str:
+        """Refuse what no header shows: masks, colour, a wrong offset. Return any doubt."""
+        n, doubt = len(self.names), ""
         for i in dict.fromkeys([n // 2, n // 4, 3 * n // 4]):
             image = read_image(self.folder, os.fsdecode(self.names[i]))
-            if image.ndim == 3:
-                coloured = np.ptp(image[::2, ::2], axis=2) > MAX_GREY_SPREAD
-                if coloured.mean() > MAX_COLOUR_SHARE:
-                    raise NotAScan(f"{n} colour images, such as previews or overlays")
+            coloured = (
+                (np.ptp(image[::2, ::2], axis=2) > MAX_GREY_SPREAD).mean() if image.ndim == 3 else 0
+            )
+            if coloured > MIN_COLOUR_SHARE:
+                doubt = f"{n} colour images, such as previews or overlays"
+            if coloured > MAX_COLOUR_SHARE:
+                raise Derived(doubt)
             if not (looks_like_labels(grey(image)) or _black_and_white(grey(image))):
                 break
         else:
-            raise NotAScan(f"{n} masks or blank images")
-        if self.header.bits == 8:
-            return
+            raise Derived(f"{n} masks or blank images")
+        if self.header.bits == 16:
+            self._check_offset()
+        return doubt
+
+    def _check_offset(self) -> None:
         remedy = "Give --stack-offset, so that HU = stored + offset; often -1024 or -32768."
         if self.options.stack_offset is None:
             raise ScanError(f"16-bit images have no standard offset to Hounsfield units. {remedy}")
-        if not looks_hounsfield(sample := self._decode(spread(n, 3))):
+        if not looks_hounsfield(sample := self._decode(spread(len(self.names), 3))):
             raise not_hounsfield(sample, remedy)
 
     @cached_property

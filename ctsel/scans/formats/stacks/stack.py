@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +14,7 @@ from ctsel.scans.formats.extensions import DICOM, IMAGES, bare
 from ctsel.scans.formats.folder import DIGITS, Folder, natural
 from ctsel.scans.formats.stacks.image import Header
 from ctsel.scans.formats.stacks.source import StackSource
-from ctsel.scans.geometry import check_gaps
+from ctsel.scans.geometry import GAP_RATIO
 from ctsel.scans.limits import check_shape
 from ctsel.scans.options import ReadOptions
 from ctsel.scans.problem import Entry, NotAScan, count
@@ -29,31 +29,37 @@ Images = dict[str, Header | str]
 """A file's name to its header, or to why it cannot be read."""
 
 
-def stack_entries(folder: Folder, images: Images, options: ReadOptions) -> Iterator[Entry]:
-    stacks = [stack for stack in _stacks(images) if len(stack[1]) >= MIN_IMAGES]
+def stack_entries(
+    folder: Folder, images: Images, options: ReadOptions, *, named: bool
+) -> Iterator[Entry]:
+    """If `named`, even a folder's only stack is known by the names of its files."""
+    every = list(_stacks(images))
+    kinds = {DIGITS.sub("#", label) for label, files in every if len(files) >= MIN_IMAGES}
+    # A few images that are named as the stacks beside them are what is left of one.
+    stacks = [(label, files) for label, files in every if DIGITS.sub("#", label) in kinds]
     if loose := len(images) - sum(len(files) for _, files in stacks):
         reason = f"{count(loose, 'image')} in no numbered stack of {MIN_IMAGES} or more"
         yield Entry(folder.path, "stack", NotAScan(reason))
     companions = {label for label, _ in stacks if COMPANION.search(label)}
+    named |= (len(stacks) - len(companions) or len(stacks)) > 1
     for label, files in stacks:
-        series = label.replace("#", "").strip("-_. ") if len(stacks) > len(companions) + 1 else ""
+        series = label.replace("#", "").strip("-_. ") if named else ""
         outcome: Scan | ScanError
         try:
-            if label in companions or COMPANION.search(folder.path.name):
-                raise NotAScan(f"{len(files)} masks or previews, by their name")
             outcome = replace(_scan(folder, files, images, options), series=series)
         except ScanError as error:
             outcome = error
-        yield Entry(folder.path, "stack", outcome, series=series)
+        by_name = label in companions or COMPANION.search(folder.path.name)
+        doubt = f"{len(files)} masks or previews, by their name" if by_name else ""
+        yield Entry(folder.path, "stack", outcome, series=series, doubt=doubt)
 
 
-def check_content(source: StackSource) -> tuple[ScanError | None]:
+def check_content(source: StackSource) -> tuple[ScanError | str]:
     """A job for a worker. Its verdict is wrapped, since a bare error means that it died."""
     try:
-        source.check_content()
+        return (source.check_content(),)
     except ScanError as error:
         return (type(error)(str(error)),)
-    return (None,)
 
 
 def stem(name: str) -> str:
@@ -84,7 +90,7 @@ def _stacks(images: Images) -> Iterator[tuple[str, list[tuple[int, str]]]]:
         distinct = {i: len({int(parts[i]) for _, parts in files}) for i in fields}
         field = max((i for i in fields if distinct[i] > 1), default=fields[-1])
         labels = ["".join([*p[:field], "#", *p[field + 1 :]]).lower() for _, p in files]
-        if len(files) < MIN_IMAGES * len(set(labels)):  # Several numbers vary, as in `007_z120`.
+        if max(Counter(labels).values()) < MIN_IMAGES:  # Several numbers vary: `007_z120`.
             field = max(fields, key=distinct.__getitem__)
             labels = ["#".join(parts[::2]).lower() for _, parts in files]
         stacks = defaultdict(list)
@@ -97,6 +103,8 @@ def _stacks(images: Images) -> Iterator[tuple[str, list[tuple[int, str]]]]:
 def _scan(
     folder: Folder, files: list[tuple[int, str]], images: Images, options: ReadOptions
 ) -> Scan:
+    if len(files) < MIN_IMAGES:
+        raise ScanError(f"it has only {count(len(files), 'image')}. Copy the scan again.")
     headers = []
     for _, name in files:
         if isinstance(header := images[name], str):
@@ -113,8 +121,13 @@ def _scan(
     if not steps.all():
         i = int(steps.argmin())
         raise ScanError(f"{files[i][1]} and {files[i + 1][1]} have the same number. Remove one.")
-    if not options.allow_gaps and np.mean(steps == steps.min()) > 1 / 2:
-        check_gaps(steps, " numbers")
+    if not options.allow_gaps and steps.max() > GAP_RATIO * steps.min():
+        i, missing = int(steps.argmax()), int((np.rint(steps / steps.min()) - 1).sum())
+        raise ScanError(
+            f"its numbers jump from {files[i][1]} to {files[i + 1][1]}: a gap of "
+            f"{count(missing, 'missing slice')} in all. "
+            "Copy the scan again, or accept it with --allow-gaps."
+        )
     names = np.array([os.fsencode(name) for _, name in files])
     return Scan(
         id="",

@@ -9,7 +9,7 @@ from ctsel.errors import ScanError
 from ctsel.scans.formats.inflate import GZIP_MAGIC, Compression, inflating
 from ctsel.scans.formats.volumes.source import Array
 from ctsel.scans.geometry import Matrix
-from ctsel.scans.problem import OWN_OUTPUT, NotAScan
+from ctsel.scans.problem import OWN_OUTPUT, Settled
 from ctsel.scans.scan import Pixels
 
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
@@ -33,7 +33,7 @@ def read_nifti(name: str, stream: IO[bytes]) -> tuple[Array, Matrix | None]:
     kind = nibabel.Nifti2Header if head[4:5] == b"n" else nibabel.Nifti1Header
     header = kind(head[: kind.sizeof_hdr], check=False)
     if header["descrip"].item().startswith(b"ctsel"):
-        raise NotAScan(OWN_OUTPUT)
+        raise Settled(OWN_OUTPUT)
 
     skip = header.get_data_offset()
     if header["magic"].item().startswith(b"ni"):  # a .hdr beside its .img

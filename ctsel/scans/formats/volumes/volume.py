@@ -16,7 +16,7 @@ from ctsel.scans.formats.volumes.source import Array, VolumeSource
 from ctsel.scans.geometry import Orientation, even_positions
 from ctsel.scans.hounsfield import looks_like_labels, not_hounsfield
 from ctsel.scans.limits import MAX_FILE_BYTES, check_shape
-from ctsel.scans.problem import Entry, NotAScan, reading
+from ctsel.scans.problem import Derived, Entry, NotAScan, Unknown, reading
 from ctsel.scans.scan import Scan
 
 READERS = {"nifti": read_nifti, "nrrd": read_nrrd, "metaimage": read_metaimage}
@@ -26,9 +26,9 @@ MAX_DEFLATE_RATIO = 1032
 def volume_entry(folder: Folder, name: str, format: str) -> Entry:
     try:
         with reading(name):
-            return Entry(folder.path / name, format, _scan(folder, name, format))
+            return Entry(folder.path / name, format, _scan(folder, name, format), one_file=True)
     except ScanError as error:
-        return Entry(folder.path / name, format, type(error)(str(error)))
+        return Entry(folder.path / name, format, type(error)(str(error)), one_file=True)
 
 
 def _scan(folder: Folder, name: str, format: str) -> Scan:
@@ -107,7 +107,9 @@ def _check_values(folder: Folder, array: Array) -> None:
     if values([0]).min() < 0:
         return
     sample = values(spread(array.shape[0]).tolist())
+    if not np.ptp(sample) and not any(map(np.ptp, array.planes(folder, range(array.shape[0])))):
+        raise Unknown("a blank volume")
     if looks_like_labels(sample):
-        raise NotAScan("a mask, no CT")
+        raise Derived("a mask, no CT")
     if sample.min() >= 0:
         raise not_hounsfield(sample, VolumeSource.remedy)

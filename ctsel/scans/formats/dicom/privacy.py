@@ -1,0 +1,93 @@
+"""Keep a patient's name and birth date out of the text that ctsel records."""
+
+import re
+import unicodedata
+from contextlib import suppress
+from datetime import date
+from functools import lru_cache
+
+import xxhash
+
+LETTERS = re.compile(r"[^\W\d_]+")
+DATE = re.compile(r"(19|20)\d\d\D?\d\d\D?\d\d|\d\d?\D?\d\d?\D?(19|20)\d\d")
+NO_NAME = re.compile(
+    r"anon\w*|unknown|none|null|removed|de|identified|deidentified|no|name|id|patient|subject"
+    r"|case|test|phantom|x+|mrs?|ms|dr"
+)
+UMLAUTS = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "å": "aa", "ø": "oe"})
+MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+MIN_LETTERS_ANYWHERE = 4  # a shorter name counts as a whole word only: Li is not in LIDC
+DUMMY_YEAR = 1900
+
+
+def digest(text: str) -> str:
+    return xxhash.xxh3_64_hexdigest(text.encode())
+
+
+def person(name: str, born: str) -> str:
+    """Differs between people who are named or born differently. It is never recorded."""
+    return digest(" ".join([*sorted(re.findall(r"[^\W_]+", _plain(name))), born]))
+
+
+def safe_id(patient_id: str, name: str, born: str) -> str:
+    """The id, or its hash if it shows who the patient is."""
+    shows = "^" in patient_id or _shows(patient_id, name, born)
+    return digest(patient_id) if shows else patient_id
+
+
+def safe_text(text: str, name: str, born: str) -> str:
+    """The text without the words that show who the patient is."""
+    if not _shows(text, name, born):
+        return text
+    rest = " ".join(word for word in text.split() if not _shows(word, name, born))
+    return "" if _shows(rest, name, born) else rest
+
+
+def _shows(text: str, name: str, born: str) -> bool:
+    spellings = _spellings(name, born)
+    return bool(spellings and text and spellings.search(_plain(text)))
+
+
+@lru_cache(maxsize=64)
+def _spellings(name: str, born: str) -> re.Pattern[str] | None:
+    ways = [*_names(name), *_names(name.casefold().translate(UMLAUTS)), *_dates(born)]
+    return re.compile("|".join(dict.fromkeys(ways))) if ways else None
+
+
+def _names(name: str) -> list[str]:
+    parts = DATE.sub("", _plain(name)).replace("=", "^").split("^")
+    if any(character.isdigit() for part in parts[:2] for character in part):
+        return []  # a pseudonym such as LIDC-IDRI-0001
+    names = [word for word in LETTERS.findall(" ".join(parts)) if not NO_NAME.fullmatch(word)]
+    joined = [a + b for a in names for b in names if a != b and len(a + b) > 2]
+    return [
+        word
+        if len(word) >= MIN_LETTERS_ANYWHERE or not word.isascii()
+        else f"(?<![a-z]){word}(?![a-z])"
+        for word in (*names, *joined)
+        if len(word) > 1
+    ]
+
+
+def _dates(born: str) -> list[str]:
+    with suppress(ValueError):
+        when = date.fromisoformat(re.sub(r"\D", "", born))
+        if when.year > DUMMY_YEAR:
+            year = f"(?:{when.year // 100})?{when.year % 100:02}"
+            month, day = f"{when.month:02}", f"{when.day:02}"
+            loose = year, f"(?:0?{when.month}|{MONTHS[when.month - 1]}[a-z]*)", f"0?{when.day}"
+            return [
+                gap.join(order)
+                for gap, (y, m, d) in (
+                    ("", (year, month, day)),
+                    (r"(?:\D{1,3}|(?<=[a-z])|(?=[a-z]))", loose),
+                )
+                for order in ((y, m, d), (d, m, y), (m, d, y))
+            ]
+    return []
+
+
+def _plain(text: str) -> str:
+    """In lower case, without accents."""
+    letters = unicodedata.normalize("NFKD", text.casefold())
+    return "".join(letter for letter in letters if not unicodedata.combining(letter))
