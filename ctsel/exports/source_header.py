@@ -1,0 +1,105 @@
+"""A source image's header, made fit to derive DICOM objects from.
+
+Scanners and anonymisers write values that the standard forbids, and highdicom refuses them. Here
+an old form is rewritten and a meaningless value is emptied. What a PACS matches by, the UIDs and
+the patient's and study's identifiers, is kept as it is, valid or not.
+"""
+
+import io
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import pydicom
+from pydicom import DataElement, Dataset
+from pydicom.uid import CTImageStorage
+from pydicom.valuerep import DA, TM, validate_value
+
+from ctsel.errors import ScanError
+
+UTF_8 = "ISO_IR 192"
+TEXT_VRS = {"SH", "LO", "ST", "LT", "UC", "UT", "PN"}
+# Type 2 in the Patient and General Study modules: they may be empty, and anonymisers drop them.
+MAY_BE_EMPTY = (
+    *("PatientID", "PatientName", "PatientBirthDate", "PatientSex", "AccessionNumber"),
+    *("StudyID", "StudyDate", "StudyTime", "ReferringPhysicianName"),
+)
+# An id means a patient only together with its issuer. highdicom leaves these out of some objects.
+QUALIFIERS = (
+    *("IssuerOfPatientID", "IssuerOfPatientIDQualifiersSequence"),
+    *("IssuerOfAccessionNumberSequence", "StudyDescription"),
+)
+SEXES = {"M": "M", "MALE": "M", "F": "F", "FEMALE": "F", "O": "O", "OTHER": "O"}
+
+
+@contextmanager
+def discreetly() -> Iterator[None]:
+    """For all work on headers: pydicom's and highdicom's warnings quote the patient's name."""
+    with warnings.catch_warnings(action="ignore"):
+        yield
+
+
+def source_headers(files: Sequence[bytes]) -> list[Dataset]:
+    """The headers of these distinct files, with their text decoded."""
+    headers = [_header(content) for content in files]
+    uids = [[h.get(f"{kind}InstanceUID") for kind in ("SOP", "Series", "Study")] for h in headers]
+    if not all(map(all, uids)) or len({str(own) for own, *_ in uids}) < len(headers):
+        raise ScanError(
+            "its UIDs are blank or repeated, so no DICOM object can refer to its images. "
+            "Export the series with its UIDs, or choose another format."
+        )
+    return headers
+
+
+def complete(derived: Dataset, source: Dataset) -> Dataset:
+    """Give an object that highdicom has made the rest of its patient, and a character set."""
+    derived.update({name: source[name].value for name in QUALIFIERS if source.get(name)})
+    if not all(str(e.value).isascii() for e in derived.iterall() if e.VR in TEXT_VRS):
+        derived.SpecificCharacterSet = UTF_8
+    return derived
+
+
+def _header(content: bytes) -> Dataset:
+    read = pydicom.dcmread(io.BytesIO(content), stop_before_pixels=True, force=True)
+    header = _repaired(read)
+    header.file_meta = read.file_meta
+    for keyword in MAY_BE_EMPTY:
+        header.setdefault(keyword, None)
+    header.PatientSex = SEXES.get(str(read.get("PatientSex")).upper())
+    if not header.get("SOPClassUID"):
+        header.SOPClassUID = read.file_meta.get("MediaStorageSOPClassUID") or CTImageStorage
+    return header
+
+
+def _repaired(dataset: Dataset) -> Dataset:
+    repaired = Dataset()
+    for tag in dataset.keys():  # noqa: SIM118 (iterating would decode private elements too)
+        if tag.is_private or tag == "SpecificCharacterSet":
+            continue
+        try:
+            element = dataset[tag]
+            repaired.add_new(tag, element.VR, _value(element))
+        except Exception:  # pydicom has no one type for a value that it cannot parse
+            continue
+    return repaired
+
+
+def _value(element: DataElement) -> object:
+    """Raises for a value without meaning."""
+    value = element.value
+    if element.is_empty:
+        return value
+    if element.VR == "SQ":
+        return [_repaired(item) for item in value]
+    if element.VR == "PN":  # as text, or pydicom would write the bytes that it has read
+        return " ".join(map(str, value if element.VM > 1 else [value]))
+    if element.VR == "DA":  # before DICOM 3.0: 1954.03.21
+        value = re.sub(r"^(\d{4})[./-](\d\d)[./-](\d\d)$", r"\1\2\3", value.strip())
+        DA(value)
+    if element.VR == "TM":  # and 12:00:00
+        value = re.sub(r"(\.\d{6})\d+$", r"\1", value.strip().replace(":", ""))
+        TM(value)
+    if element.VR in ("AS", "DA", "DT", "TM"):
+        validate_value(element.VR, value, pydicom.config.RAISE)
+    return value
