@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from ctsel.networks.resnet import ResNet
 from ctsel.networks.weights import hub_file, read_state
 
-REPOSITORY = "timm/resnet34.tv_in1k"
+REPOSITORY, COMMIT = "timm/resnet34.tv_in1k", "1b7b21cca82ff974d341713f777bf740c2db38c4"
 LAYERS = HEADS = 6
 WIDTH = 384  # the paper's 512 does not divide by its 6 heads
 Z_FREQUENCIES = 8
@@ -30,7 +30,7 @@ class ResNetTransformer(nn.Module):
         nn.init.normal_(linear.weight, std=0.005)  # so that the first steps do not swing the logits
 
     def load_pretrained(self) -> None:
-        self.resnet.load_colour_weights(read_state(hub_file(REPOSITORY)))
+        self.resnet.load_colour_weights(read_state(hub_file(REPOSITORY, COMMIT)))
 
     def forward(self, slices: Tensor, z: Tensor, padding: Tensor) -> tuple[Tensor, Tensor]:
         real = ~padding

@@ -1,5 +1,6 @@
 """Comprehensive subset selection (Shao et al. 2024, section 3.1.2)."""
 
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -29,8 +30,7 @@ def compress(
     iterations: int = 10,
 ) -> Selection:
     """Comprehensive subset selection: typical, mutually distant slices in an embedding."""
-    if k < 1 or min(alpha, diversity, momentum, iterations) < 0 or momentum > 1:
-        raise UsageError("css needs k ≥ 1, momentum from 0 to 1, and no negative option.")
+    _check(k, alpha, diversity, momentum, iterations)
     features = np.asarray(context.features(), dtype=np.float64)
     return Selection(_select(features, m, context.rng, k, alpha, diversity, momentum, iterations))
 
@@ -38,12 +38,30 @@ def compress(
 def css(features: ArrayLike, m: int = 16, seed: int = 0, **options: Any) -> Indices:
     """The sorted indices of min(m, n) rows of an (n, d) array, which runs from head to base."""
     matrix = np.asarray(features, dtype=np.float64)
-    if matrix.ndim != 2 or not np.isfinite(matrix).all() or m < 1:
-        raise UsageError("css takes an (n, d) array of finite features, and m ≥ 1.")
+    if matrix.ndim != 2 or not np.isfinite(matrix).all():
+        raise UsageError("css takes an (n, d) array of finite features.")
+    if not (_is_whole(m, 1) and _is_whole(seed, 0)):
+        raise UsageError("css needs a whole m of 1 or more, and a whole seed of 0 or more.")
+    defaults = compress.__kwdefaults__ or {}
+    if unknown := sorted(options.keys() - defaults.keys()):
+        raise UsageError(f"css has no option {unknown[0]!r}. Its options: {', '.join(defaults)}.")
+    _check(**defaults | options)
     if len(matrix) <= m:
         return np.arange(len(matrix))
-    defaults = compress.__kwdefaults__ or {}
     return _select(matrix, m, np.random.default_rng(seed), **defaults | options)
+
+
+def _check(k: int, alpha: float, diversity: float, momentum: float, iterations: int) -> None:
+    weights = all(isinstance(w, Real) and 0 <= w < np.inf for w in (alpha, diversity, momentum))
+    if not (weights and momentum <= 1 and _is_whole(k, 1) and _is_whole(iterations, 0)):
+        raise UsageError(
+            "css needs k ≥ 1 and iterations ≥ 0 as whole numbers, momentum from 0 to 1, "
+            "and a finite alpha and diversity of 0 or more."
+        )
+
+
+def _is_whole(value: object, least: int) -> bool:
+    return isinstance(value, Integral) and int(value) >= least
 
 
 def _select(

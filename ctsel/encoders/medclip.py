@@ -1,5 +1,6 @@
 """MedCLIP-ViT, the paper's encoder, with its checkpoint mapped onto timm's Swin-T."""
 
+import io
 import re
 import zipfile
 from pathlib import Path
@@ -59,8 +60,9 @@ def timm_keys(state: State) -> dict[str, Tensor]:
 def _read(path: Path) -> State:
     if path.suffix != ".zip":
         return read_state(path)
-    with zipfile.ZipFile(path) as archive, archive.open("pytorch_model.bin") as file:
-        return torch.load(file, map_location="cpu", weights_only=True)
+    with zipfile.ZipFile(path) as archive:  # torch seeks, and each seek back would inflate it anew
+        content = io.BytesIO(archive.read("pytorch_model.bin"))
+    return torch.load(content, map_location="cpu", weights_only=True)
 
 
 def _download() -> Path:

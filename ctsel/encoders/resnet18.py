@@ -9,7 +9,7 @@ from ctsel.extension.encoder import Encoder
 from ctsel.networks.resnet import ResNet
 from ctsel.networks.weights import hub_file, read_state
 
-REPOSITORY = "timm/resnet18.a1_in1k"
+REPOSITORY, COMMIT = "timm/resnet18.a1_in1k", "491b427b45c94c7fb0e78b5474cc919aff584bbf"
 
 
 class MeanAndMax(nn.Module):
@@ -33,5 +33,5 @@ def detailed(variant: str, weights: Path | None) -> Encoder:
 
 def _trunk(layers: int, weights: Path | None) -> ResNet:
     trunk = ResNet([2] * layers)
-    trunk.load_colour_weights(read_state(weights or hub_file(REPOSITORY)))
+    trunk.load_colour_weights(read_state(weights or hub_file(REPOSITORY, COMMIT)))
     return trunk

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from ctsel.errors import UsageError
+from ctsel.networks.devices import resolve_device
 from ctsel.pipeline.compress import compress
 from ctsel.pipeline.recipe import DEFAULT_M, DEFAULT_METHOD
 from ctsel.scans.discovery.search import read
@@ -42,7 +43,9 @@ class Compress:
         if isinstance(data, Mapping):
             return {**data, self.key: self(data[self.key])}
         scan = read(data) if isinstance(data, str | Path) else _scan_of(data)
-        compressed = compress(scan, self.method, self.m, **self.arguments)
+        # Resolved at each call: a DataLoader's worker inherits the encoders that its parent loaded.
+        device = resolve_device(self.arguments.get("device", "auto")).type
+        compressed = compress(scan, self.method, self.m, **self.arguments | {"device": device})
         image = torch.from_numpy(compressed.pixels().astype(np.float32)).permute(2, 1, 0)[None]
         affine = np.eye(4) if compressed.affine is None else LPS_TO_RAS @ compressed.affine
         meta = {"places": torch.tensor(compressed.places), "original_channel_dim": 0}

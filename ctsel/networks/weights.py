@@ -29,14 +29,17 @@ def loading(what: object) -> Iterator[None]:
         ) from error
 
 
-def hub_file(repository: str, name: str = "model.safetensors") -> Path:
-    """A file from huggingface.co. Once it is here, the network is not asked again."""
+def hub_file(repository: str, commit: str, name: str = "model.safetensors") -> Path:
+    """A file from huggingface.co. Once it is here, the network is not asked again.
+
+    It is that of one commit, since a stored model works only with the weights of its training.
+    """
     import huggingface_hub
 
-    known = huggingface_hub.try_to_load_from_cache(repository, name)
-    return Path(
-        known if isinstance(known, str) else huggingface_hub.hf_hub_download(repository, name)
-    )
+    known = huggingface_hub.try_to_load_from_cache(repository, name, revision=commit)
+    if isinstance(known, str):
+        return Path(known)
+    return Path(huggingface_hub.hf_hub_download(repository, name, revision=commit))
 
 
 def read_state(path: Path) -> State:

@@ -153,7 +153,7 @@ class Fit:
             self.scaler.scale(loss / len(labels)).backward()
             if not self.schedule.paper:
                 self.scaler.unscale_(self.optimiser)
-                nn.utils.clip_grad_norm_(self.network.parameters(), MAX_GRADIENT_NORM, foreach=True)
+                nn.utils.clip_grad_norm_(self.network.parameters(), MAX_GRADIENT_NORM)
             self.scaler.step(self.optimiser)
             self.scaler.update()
             total += loss.detach()
@@ -172,16 +172,20 @@ class Fit:
         return nn.functional.cross_entropy(logits, labels, self.class_weights, reduction="sum")
 
     def _batches(self, examples: Sequence[Example]) -> Iterator[tuple[Batch, Tensor]]:
+        # CUDA takes uploads from several threads at once; MPS is not safe to use so.
+        where = self.device if self.device.type == "cuda" else torch.device("cpu")
+
         def load(start: int) -> tuple[Batch, Tensor]:
             chosen = examples[start : start + self.schedule.batch_size]
-            labels = upload(torch.tensor([example.label for example in chosen]), self.device)
-            return Batch.of([example.load() for example in chosen], self.device), labels
+            labels = upload(torch.tensor([example.label for example in chosen]), where)
+            return Batch.of([example.load() for example in chosen], where), labels
 
         starts = range(0, len(examples), self.schedule.batch_size)
         with ThreadPoolExecutor(LOADER_THREADS) as threads:
             for future in ahead(lambda start: threads.submit(load, start), starts, LOADER_THREADS):
                 batch, labels = future.result()
-                yield self.network.scaled(batch), labels
+                batch = Batch(*(tensor.to(self.device) for tensor in batch))
+                yield self.network.scaled(batch), labels.to(self.device)
 
     def _standardise(self) -> None:
         sums = np.zeros((3, len(self.network.mean)))

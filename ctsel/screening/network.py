@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from ctsel.errors import CtselError, PluginError
 from ctsel.extension.plugin import ClassifierPlugin
-from ctsel.networks.devices import inferring, upload
+from ctsel.networks.devices import inferring, is_out_of_memory, upload
 from ctsel.networks.weights import loading
 from ctsel.pipeline.inputs import Input
 
@@ -75,9 +75,9 @@ class Network(nn.Module):
                 raise ValueError(f"logits of shape {tuple(logits.shape)}, not (scans, classes)")
             if weights is not None and weights.shape != batch.z.shape:
                 raise ValueError(f"weights of shape {tuple(weights.shape)}, not (scans, slices)")
-        except torch.OutOfMemoryError:
-            raise
         except Exception as error:
+            if is_out_of_memory(error):
+                raise
             raise PluginError(f"{self.plugin} failed: {error!r}.") from error
         return logits.float(), weights
 

@@ -85,3 +85,17 @@ def test_gives_m_distinct_indices_for_every_n_and_m(features):
 def test_refuses_features_that_are_not_finite():
     with pytest.raises(ctsel.UsageError, match="finite"):
         ctsel.css(np.full((20, 3), np.nan), 4)
+
+
+@pytest.mark.parametrize("n", [3, 20])
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        *({"k": 0}, {"k": 2.5}, {"momentum": 7}, {"alpha": np.nan}, {"diversity": np.inf}),
+        *({"diversity": "high"}, {"iterations": -1}, {"kk": 3}, {"m": 2.5}, {"seed": -1}),
+    ],
+    ids=str,
+)
+def test_the_bare_algorithm_refuses_what_the_command_would(n, wrong):
+    with pytest.raises(ctsel.UsageError):
+        ctsel.css(np.eye(n), **{"m": 4} | wrong)

@@ -59,3 +59,17 @@ def test_the_transform_refuses_scaled_intensities(workdir):
     write_phantom("a.nii", 0)
     with pytest.raises(api.UsageError, match="Hounsfield"):
         api.Compress("ess")(transforms.ScaleIntensity()(transforms.LoadImage()("a.nii")))
+
+
+def test_a_dataloaders_worker_keeps_off_the_gpu(workdir, monkeypatch):
+    write_phantom("a.nii", 0)
+    expected = api.Compress("css", 4, device="cpu")("a.nii")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    (image,) = torch.utils.data.DataLoader(
+        ["a.nii"],
+        None,
+        collate_fn=api.Compress("css", 4),
+        num_workers=1,
+        multiprocessing_context="fork",
+    )
+    assert torch.equal(image, expected)

@@ -105,11 +105,28 @@ def test_augmentation_moves_a_scans_slices_together():
     assert not torch.allclose(moved[0], moved[1])
 
 
-def test_running_out_of_gpu_memory_names_the_remedy(monkeypatch):
+@pytest.mark.parametrize(
+    ("error", "message"),
+    [
+        (torch.OutOfMemoryError(), "GPU ran out of memory. Lower --batch-size"),
+        (RuntimeError("MPS backend out of memory (MPS allocated: 9.01 GB"), "GPU ran out"),
+        (RuntimeError("Invalid buffer size: 12.25 GB"), "GPU ran out"),
+        (RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED"), "GPU ran out"),
+        (RuntimeError("shapes cannot be multiplied"), "frozen-attention.* failed"),
+    ],
+)
+def test_running_out_of_gpu_memory_names_the_remedy(monkeypatch, error, message):
     def exhausted(*arguments):
-        raise torch.OutOfMemoryError
+        raise error
 
     run = fit(1)
     monkeypatch.setattr(run.network.module, "forward", exhausted)
-    with pytest.raises(CtselError, match=r"ran out of memory. Lower --batch-size"):
+    with pytest.raises(CtselError, match=message):
+        run.run_epoch()
+
+
+def test_so_does_running_out_of_the_computers(monkeypatch):
+    run = fit(1)
+    monkeypatch.setattr(run.network.module, "forward", lambda *_: torch.empty(2**55))
+    with pytest.raises(CtselError, match=r"computer ran out of memory. Lower --batch-size"):
         run.run_epoch()

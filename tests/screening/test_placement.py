@@ -1,7 +1,9 @@
 """The GPU path's logic, as far as it can be checked without one."""
 
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -51,10 +53,68 @@ def test_embedding_does_too():
         assert np.array_equal(embed(choice, "cpu", squares), expected)
 
 
-def test_a_gpu_infers_without_tf32_and_the_setting_is_restored():
+@pytest.fixture
+def precision(request):
+    """Set an operation's, as a caller might, for one test."""
+
+    def set_to(operation, value):
+        request.addfinalizer(
+            partial(setattr, operation, "fp32_precision", operation.fp32_precision)
+        )
+        operation.fp32_precision = value
+
+    return set_to
+
+
+@pytest.mark.parametrize("conv", ["tf32", "ieee"])
+def test_a_gpu_infers_without_tf32_and_leaves_the_callers_settings(monkeypatch, precision, conv):
+    cudnn, matmul = torch.backends.cudnn, torch.backends.cuda.matmul
+    monkeypatch.setattr(cudnn, "deterministic", True)
+    precision(cudnn.conv, conv)
+    precision(matmul, "tf32")
     with inferring(torch.device("cuda")):
-        assert not torch.backends.cudnn.allow_tf32
-    assert torch.backends.cudnn.allow_tf32
+        assert {one.fp32_precision for one in (cudnn.conv, cudnn.rnn, matmul)} == {"ieee"}
+        assert cudnn.deterministic
+    assert (cudnn.conv.fp32_precision, matmul.fp32_precision) == (conv, "tf32")
+
+
+def test_a_callers_fewer_bits_change_no_feature_on_a_cpu(precision):
+    choice, squares = EncoderChoice.of("resnet18"), pixels(3).slices
+    expected = embed(choice, "cpu", squares)
+    precision(torch.backends.mkldnn.conv, "bf16")
+    with torch.autocast("cpu"):
+        assert np.array_equal(embed(choice, "cpu", squares), expected)
+    assert torch.backends.mkldnn.conv.fp32_precision == "bf16"
+
+
+def small_fit():
+    examples = [Example(lambda: features(2), n % 2) for n in range(4)]
+    network = Network(registry().classifiers["frozen-attention"], 2, 32)
+    return Fit(network, examples, [], Schedule(1, 1e-3, 2), torch.device("cpu"), 0)
+
+
+def test_training_needs_no_foreach_kernels_which_mps_lacks(monkeypatch):
+    for name in ("_device_has_foreach_support", "_has_foreach_support"):
+        monkeypatch.setattr(torch.nn.utils.clip_grad, name, lambda *_: False)
+    fit = small_fit()
+    before = fit.network.module.head.weight.clone()
+    fit.run_epoch()
+    assert not torch.equal(fit.network.module.head.weight, before)
+
+
+def test_only_the_training_thread_touches_a_gpu_that_is_not_cuda(monkeypatch):
+    fit, to, threads = small_fit(), torch.Tensor.to, set()
+    fit.device = torch.device("meta")
+    fit.network.to("meta")
+
+    def watched(tensor, device, **options):
+        if device == fit.device:
+            threads.add(threading.current_thread())
+        return to(tensor, device, **options)
+
+    monkeypatch.setattr(torch.Tensor, "to", watched)
+    assert all(t.is_meta for batch, labels in fit._batches(fit.train) for t in (*batch, labels))
+    assert threads == {threading.current_thread()}
 
 
 def test_scans_that_wait_for_a_gpu_form_one_batch_and_get_their_own_scores():
