@@ -1,5 +1,6 @@
 """The workers of a Dask scheduler."""
 
+import logging
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from functools import partial
@@ -23,6 +24,8 @@ class ClusterWorkers:
             raise UsageError(
                 '--scheduler needs Dask: pip install ".[cluster]" in ctsel\'s folder.'
             ) from error
+        # The client logs the tracebacks of its failed attempts to reconnect.
+        logging.getLogger("distributed.client").addFilter(lambda record: not record.exc_info)
         self._address = address
         try:
             self._client = distributed.Client(address, timeout=CONNECT_TIMEOUT_S)
