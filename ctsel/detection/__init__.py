@@ -1,0 +1,1 @@
+"""Finding lesions: two small networks, and what is made of their answers. See docs/detector.md."""
