@@ -1,7 +1,7 @@
 """The rows of each table, from which the schema is made. Workers import this, and no database."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import TYPE_CHECKING, Any, NotRequired, TypedDict
 
 if TYPE_CHECKING:  # `ctsel --help` imports this file
     from ctsel.screening.card import Promise, StoredBand, Validation
@@ -88,6 +88,7 @@ class Result(TypedDict, total=False):
     patient_id: str | None
     person: int | None
     series_uid: str | None
+    opacity: float | None  # None unless it went through the detector
 
 
 class Slice(TypedDict):
@@ -96,6 +97,21 @@ class Slice(TypedDict):
     place: float
     reason: str | None
     mark: tuple[float, float, float] | None
+
+
+class Finding(TypedDict):
+    probability: float
+    kind: str
+    slice_index: int
+    image: int
+    row: float
+    column: float
+    position_mm: tuple[float, float, float] | None
+    diameter_mm: float
+    volume_ml: float
+    mean_hu: float
+    side: str
+    outline: list[list[list[float]]]  # its closed borders in that slice, as (row, column) points
 
 
 class Timing(TypedDict):
@@ -120,17 +136,21 @@ class Lesion(TypedDict):
     kept: float | None
     centred: float | None
     contrast: float | None
+    found_at: NotRequired[float | None]
+    found_diameter_mm: NotRequired[float | None]
 
 
 class Coverage(TypedDict):
     all_kept: float | None
     outside_lungs: float | None
+    false_findings: NotRequired[list[float] | None]
 
 
 class Tables(TypedDict, total=False):
     """What a job may leave of one scan, beside its result."""
 
     slices: list[Slice]
+    findings: list[Finding]
     timings: list[Timing]
     predictions: list[Prediction]
     lesions: list[Lesion]

@@ -1,7 +1,7 @@
 """The tables, as docs/database.md describes them. A change here needs a migration."""
 
 from types import UnionType
-from typing import Any, get_args
+from typing import Any, get_args, get_type_hints
 
 import sqlalchemy as sa
 
@@ -61,6 +61,6 @@ results = _of_scan("results", **rows.Result.__annotations__)
 _of_scan("decisions", rank=int, decision=str, reason=str)
 _of_scan("reads", answer=str)
 for _name, _list in rows.Tables.__annotations__.items():
-    _of_scan(_name, **get_args(_list)[0].__annotations__)
+    _of_scan(_name, **get_type_hints(get_args(_list)[0]))
 
 PER_SCAN = [name for name, table in metadata.tables.items() if "scan_id" in table.c]
