@@ -34,12 +34,12 @@ def table_labels(table: Path, items: Sequence[Item]) -> tuple[dict[Item, Label],
     """The labels, and the rows that gave none."""
     columns = {**SCAN_COLUMN, "label": ("class", "diagnosis")}
     rows = read_table(table, columns, {"patient": PATIENT_HEADINGS, "fold": ()})
-    match, unused = Matcher(items), []
+    unused = []
     labels: dict[Item, Label] = {}
     lines: dict[Item, str] = {}
-    for row in rows:
+    for row, matches in zip(rows, Matcher(items).rows(rows), strict=True):
         label = Label(row.word("label"), row["patient"], row.word("fold"))
-        if not (matches := match.row(row)):
+        if not matches:
             unused.append(Problem(table, f"{row.where}: {unmatched(row['scan'])}"))
         elif not label.name:
             unused.append(Problem(table, f"{row.where}: {row['scan']!r} has no label."))

@@ -3,7 +3,7 @@
 import os
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path, PureWindowsPath
 from typing import Generic, Protocol, TypeVar
 
@@ -48,56 +48,109 @@ class Matcher(Generic[Item]):
 
     def __call__(self, text: str, where: str) -> list[Item]:
         """Several only if they are one patient's, or one folder's series."""
+        return self._settled(self.candidates(text), [text], where)
+
+    def candidates(self, text: str) -> list[Item]:
+        """Every scan that the name may mean."""
         if not (name := _parts(text)):
             return []
-        of_patient, places = self._patients.get(name, []), self._places.get(name, {})
+        of_patient = self._patients.get(name, [])
         if by_id := self._ids.get(name):
             found = [item for item in by_id if item.id == text] or by_id
-            others = [] if set(found) & set(of_patient) else of_patient
-            doubtful = [*found, *others] if others or found[1:] else []
-        else:
-            found = self._uids.get(text) or list(places) or of_patient
-            several = len({item.patient for item in found}) > 1 or len(set(places.values())) > 1
-            is_clear = set(of_patient) == set(found) if of_patient else not several
-            doubtful = [] if is_clear else list(dict.fromkeys([*found, *of_patient]))
-        if doubtful:
+            return found if set(found) & set(of_patient) else [*found, *of_patient]
+        found = self._uids.get(text) or list(self._places.get(name, ()))
+        return list(dict.fromkeys([*found, *of_patient]))
+
+    def rows(self, rows: Sequence[TableRow]) -> list[list[Item]]:
+        """For each row, what all of its columns agree on."""
+        texts = {row[column] for row in rows for column in ("scan", *NAMING_COLUMNS)}
+        moved = self._moved([text for text in texts if not self.candidates(text)])
+        return [self._row(row, moved) for row in rows]
+
+    def _row(self, row: TableRow, moved: Mapping[str, str]) -> list[Item]:
+        cells = {column: row[column] for column in ("scan", *NAMING_COLUMNS) if row[column]}
+        if uid := cells.get("series_uid"):
+            if uid in self._uids:  # it says more than any name that fits nothing
+                cells = {column: text for column, text in cells.items() if self.candidates(text)}
+            elif uid != row["scan"] and not any(self._uids):
+                del cells["series_uid"]
+        texts = [moved.get(text, text) for text in dict.fromkeys(cells.values())]
+        named = [self.candidates(text) for text in texts]
+        if row.named_by == "scanid" and row["patient"] and named:  # so it is no patient's name
+            own = _parts(row["scan"])
+            named[0] = [i for i in named[0] if _parts(i.id) == own or _ends_with(i, own)]
+        if not (named and all(named)):
+            return []
+        if row.named_by == "id":  # which may be only the row's number
+            files = [cell for cell in row.others if bare(cell) != cell]
+            texts += [text for text in (row["patient"], *files) if self.candidates(text)]
+            named = [self.candidates(text) for text in texts]
+        agreed = [item for item in named[0] if all(item in items for items in named[1:])]
+        if not agreed:
             raise UsageError(
-                f"{where}: {text!r} could mean {_shown(doubtful[0])} or {_shown(doubtful[-1])}. "
+                f"{row.where}: {' and '.join(map(repr, texts))} are different scans. "
+                "Keep one column that names the scan, and call it scan."
+            )
+        if len(set(map(_whose, agreed))) > 1:
+            of_patient = self._patients.get(_parts(row["patient"]), ())
+            under = self._places.get(_parts(row["patient"]), {})
+            agreed = [i for i in agreed if i in of_patient or i in under] or agreed
+        return self._settled(agreed, texts, row.where)
+
+    def _settled(self, found: list[Item], texts: Sequence[str], where: str) -> list[Item]:
+        def is_one_thing(name: Parts) -> bool:
+            if of_patient := self._patients.get(name):
+                return set(found) <= set(of_patient) and not self._is_also_a_scan(name, found)
+            places = self._places.get(name, {})
+            return len({places.get(item) for item in found}) == 1 and not self._ids.get(name)
+
+        one_patient = len(set(map(_whose, found))) == 1
+        if found[1:] and not (one_patient and all(is_one_thing(_parts(t)) for t in texts)):
+            raise UsageError(
+                f"{where}: {texts[0]!r} could mean {_shown(found[0])} or {_shown(found[-1])}. "
                 "Give more of the scan's path."
             )
         return found
 
-    def row(self, row: TableRow) -> list[Item]:
-        """What all of a row's columns agree on. Its path may be another computer's."""
-        texts = dict.fromkeys(filter(None, (row[column] for column in ("scan", *NAMING_COLUMNS))))
-        matches = {text: self(text, row.where) or self._moved(text, row.where) for text in texts}
-        if row["path"] and not matches[row["path"]] and _lies_here(row["path"]):
-            return []  # a scan of another cohort, whatever its other names
-        named = [items for items in matches.values() if items]
-        agreed = [item for items in named[:1] for item in items if all(item in n for n in named)]
-        if named and not agreed:
-            names = " and ".join(repr(text) for text, items in matches.items() if items)
-            raise UsageError(f"{row.where}: {names} are different scans. Correct one.")
-        return agreed
+    def _is_also_a_scan(self, name: Parts, found: list[Item]) -> bool:
+        """Whether a patient's name is also that of only some of their scans."""
+        return 0 < sum(item in self._places.get(name, ()) for item in found) < len(found)
 
-    def _moved(self, text: str, where: str) -> list[Item]:
-        """For a full path that leads nowhere here: the scans whose whole id ends it."""
-        if not PureWindowsPath(text).root or _lies_here(str(Path(text).parent)):
-            return []
-        path = _parts(text)
-        for end in (path[start:] for start in range(1, len(path))):
-            places = self._places.get(end, {})
-            if places and not all(map(VISIT.fullmatch, end)):
-                item, place = next(iter(places.items()))
-                below = len(_parts(item.path.as_posix())) - len(place)
-                is_whole = len(end) + below >= len(_parts(item.id))
-                return self("/".join(end), where) if is_whole else []
-        return []
+    def _moved(self, texts: Sequence[str]) -> dict[str, str]:
+        """Another computer's paths, as they are here. All must have moved from one folder."""
+        moves = defaultdict(dict[str, str])
+        for text in texts:
+            if not PureWindowsPath(text).root or _lies_here(str(Path(text).parent)):
+                continue
+            path = _parts(text)
+            end = next((path[i:] for i in range(1, len(path)) if path[i:] in self._places), ())
+            if end and not all(map(VISIT.fullmatch, end)):
+                item, place = next(iter(self._places[end].items()))
+                kept = len(end) + len(_parts(item.path.as_posix())) - len(place)
+                if kept >= len(_parts(item.id)):
+                    moves[len(place) - len(end), path[: -len(end)]][text] = "/".join(end)
+        # Paths that agree with ours further up leave the others out.
+        best = sorted(move for move in moves if move[0] == min(moves)[0])
+        if best[1:]:
+            one, other = (min(moves[move]) for move in best[:2])
+            raise UsageError(
+                f"The table's paths lead nowhere here, and lie in several folders, as {one} and "
+                f"{other} do. Keep the rows of one, or name the scans by their ids."
+            )
+        return moves[best[0]] if best else {}
 
 
 def unmatched(text: str) -> str:
     hint = " A spreadsheet may have dropped its leading zeros." if text.isdecimal() else ""
     return f"no scan that was found is named {text!r}.{hint}"
+
+
+def _whose(item: Named) -> str:
+    return item.patient
+
+
+def _ends_with(item: Named, name: Parts) -> bool:
+    return _parts(item.path.as_posix())[-len(name) :] == name
 
 
 def _shown(item: Named) -> str:

@@ -50,6 +50,10 @@ class TableRow:
     where: str
     """The file and line, for messages."""
     cells: Mapping[str, str]
+    named_by: str = "scan"
+    """The heading that its `scan` stands under, in lower case and without separators."""
+    others: Sequence[str] = ()
+    """Its cells under headings that were not asked for."""
 
     def __getitem__(self, column: str) -> str:
         """The cell's text; empty if it has no value or the table has no such column."""
@@ -103,7 +107,8 @@ def read_table(path: Path, required: Columns, optional: Columns) -> list[TableRo
             )
         if cells != grid[top][1] and not cells[0].startswith("# "):
             named = {name: cells[place] for name, place in places.items() if place < len(cells)}
-            rows.append(TableRow(f"{path}, line {line}", named))
+            others = [cell for place, cell in enumerate(cells) if place not in places.values()]
+            rows.append(TableRow(f"{path}, line {line}", named, header[places["scan"]], others))
     return rows
 
 
@@ -142,7 +147,10 @@ def _records(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[
         if width > 1 and any(line.strip() for line in taken[1:]):
             closed = re.fullmatch(rf'([^"]|"[^"]*"(?=["{delimiter}\n]|$))*+', "".join(taken))
             inner = (line for cell in cells for line in cell.split("\n")[1:])
-            if not closed or any(line.count(delimiter) == width - 1 for line in inner):
+            is_row = re.compile(
+                rf"[{delimiter}](?! |$)|^([^{delimiter}]*[{delimiter}]){{{width - 1}}}"
+            )
+            if not closed or any(map(is_row.search, inner)):  # in prose, a space follows a comma
                 raise UsageError(
                     f"{path}, line {start + 1}, opens a quote that takes in the lines after it. "
                     "Close the quote, or keep that cell on one line."

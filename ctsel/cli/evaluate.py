@@ -9,6 +9,7 @@ def eval_(
     cohort: Cohort = group(options.cohort),
     model: options.ModelFolder = None,
     labels: options.Labels = None,
+    patient: options.Patient = None,
     weights: options.Weights = None,
     run_id: options.RunId = None,
     session: Session = group(options.session),
@@ -19,5 +20,7 @@ def eval_(
     from ctsel.workflows.evaluate import evaluate
 
     options.refuse_both(cohort, run_id)
-    screening = Screening.of(session, cohort, model, labels, weights, need_labels=True)
+    screening = Screening.of(
+        session, cohort, model, labels, weights, need_labels=True, patient=patient
+    )
     finish(evaluate(session, screening, run_id), show)

@@ -67,6 +67,10 @@ Range = Annotated[
 Labels = Annotated[
     Path | None, Option(help="A table with scan and label, and optionally patient and fold.")
 ]
+Patient = Annotated[
+    str | None,
+    Option(metavar="REGEX", help="Finds the patient in a scan's path: its groups, or its match."),
+]
 ModelFolder = Annotated[Path | None, Option(help="The folder that train wrote.")]
 
 
@@ -181,12 +185,7 @@ def labelling(
         bool, Option("--balance", help="Draw equally many scans of each class.")
     ] = False,
     min_slices: Annotated[int, Option(min=0, help="Leave out scans with fewer slices.")] = 0,
-    patient: Annotated[
-        str | None,
-        Option(
-            metavar="REGEX", help="Finds the patient in a scan's path: its groups, or its match."
-        ),
-    ] = None,
+    patient: Patient = None,
 ) -> "Labelling":
     from ctsel.running.labelled import Labelling
 
@@ -204,13 +203,21 @@ def training(
     ] = None,
     batch_size: Annotated[int | None, Option(min=1, help="Scans a step.")] = None,
     encoder: Encoder = None,
+    weights: Weights = None,
     defaults: Preset = group(preset),
 ) -> "Training":
     from ctsel.screening.schedule import Training
 
     epochs, encoder = epochs or defaults.epochs, encoder or defaults.encoder
     return Training(
-        classifier, folds, epochs, batch_size, encoder, defaults.learning_rate, defaults.plain
+        classifier,
+        folds,
+        epochs,
+        batch_size,
+        encoder,
+        defaults.learning_rate,
+        defaults.plain,
+        str(weights) if weights else None,
     )
 
 

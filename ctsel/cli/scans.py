@@ -29,7 +29,7 @@ def scans(
         print_json(summary)
     cohort.require_scans(found)
     if not show.as_json:
-        header = ["scan", "format", "size", "spacing, mm", "patient"]
+        header = ["scan", "format", "z×y×x", "mm, z × xy", "patient"]
         rows = [
             [s.id, s.format, "×".join(map(str, s.shape)), _spacing(s), s.patient] for s in found
         ]

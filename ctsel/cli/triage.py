@@ -14,6 +14,7 @@ def triage(
     cohort: Cohort = group(options.cohort),
     model: options.ModelFolder = None,
     labels: options.Labels = None,
+    patient: options.Patient = None,
     weights: options.Weights = None,
     run_id: options.RunId = None,
     low: Annotated[
@@ -49,5 +50,7 @@ def triage(
     options.refuse_both(cohort, run_id)
     rates = Rates(max_miss, max_false_alarm)
     request = Request(low, high, rates, reads and reads.absolute(), out and out.absolute())
-    screening = Screening.of(session, cohort, model, labels, weights, need_labels=False)
+    screening = Screening.of(
+        session, cohort, model, labels, weights, need_labels=False, patient=patient
+    )
     finish(triage(session, request, screening, run_id), show)

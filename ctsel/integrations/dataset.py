@@ -43,7 +43,7 @@ class RunDataset(torch.utils.data.Dataset[Item]):
 
     def __getitem__(self, index: int) -> Item:
         recorded = self._scans[index]
-        scan, places = recorded.scan(), [row["place"] for row in recorded.slices]
+        scan, places = recorded.scan(untouched=True), [row["place"] for row in recorded.slices]
         if (
             recorded.slices[0]["slice_index"] is None
         ):  # an interpolation's pixels are not in the record

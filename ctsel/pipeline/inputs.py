@@ -10,7 +10,7 @@ from ctsel.pipeline.cache import Entry
 from ctsel.pipeline.compress import apply
 from ctsel.pipeline.compressed import Compressed
 from ctsel.pipeline.embedding import describe, embed
-from ctsel.pipeline.recipe import DEFAULT_ENCODER, EncoderChoice, Recipe
+from ctsel.pipeline.recipe import EncoderChoice, Recipe
 from ctsel.pipeline.workspace import Workspace
 from ctsel.scans.imaging import squares
 from ctsel.scans.scan import Pixels
@@ -32,14 +32,22 @@ class Preparation:
     """Set for a classifier of features."""
 
     @classmethod
-    def of(cls, recipe: Recipe, classifier: ClassifierPlugin, encoder: str | None) -> "Preparation":
+    def of(
+        cls,
+        recipe: Recipe,
+        classifier: ClassifierPlugin,
+        encoder: str | None,
+        weights: str | None = None,
+    ) -> "Preparation":
         """A named encoder serves the classifier too; otherwise it has a default of its own."""
         features = None
         if classifier.input == "features":
             name = encoder or classifier.encoder
-            # A file that was given for another encoder by name is not this one's.
-            is_own = recipe.encoder.name in (name, DEFAULT_ENCODER)
-            features = EncoderChoice.of(name, recipe.encoder.weights if is_own else None)
+            # An earlier run's file fits only the same network, as `resnet18`'s does `resnet18-224`.
+            is_same = recipe.encoder.name in (name, name.rpartition("-")[0])
+            features = EncoderChoice.of(
+                name, weights or (recipe.encoder.weights if is_same else None)
+            )
         return cls(recipe, classifier.size, features)
 
     @property

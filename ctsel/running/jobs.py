@@ -1,7 +1,7 @@
 """What each command does to one scan, in a worker. It imports no database code."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ctsel.exports.formats import WRITERS, marked_folder
@@ -65,6 +65,8 @@ def screen_scan(model: Model, workspace: Workspace, record: Record) -> None:
     record.compression(compressed)
     record.result |= {"kind": workspace.kind, "likeness": workspace.likeness}
     record.result["lungs_found"] = workspace.anatomy.found
+    if prediction.doubt == model.judge.caution:  # whether that bites depends on the run's band
+        prediction = replace(prediction, doubt=None)
     record.tables["predictions"] = [prediction_row(prediction)]
 
 

@@ -85,7 +85,13 @@ def for_training(session: Session, cohort: Cohort, labelling: Labelling, seed: i
 
 
 def for_model(
-    session: Session, cohort: Cohort, table: Path | None, classes: list[str], *, need_labels: bool
+    session: Session,
+    cohort: Cohort,
+    table: Path | None,
+    classes: list[str],
+    patient: str | None,
+    *,
+    need_labels: bool,
 ) -> Labelled:
     """Without `need_labels` every scan stays, and folders count only if all name classes."""
     found = cohort.require_scans(cohort.find(session))
@@ -108,9 +114,24 @@ def for_model(
     elif not all(scan in usable for scan in found):
         usable = {}
     cohort.require_scans(cohort.choose(found, session))
+    if not need_labels:
+        _keep_every_study(found)
     if measured := {scan: usable[scan] for scan in found if scan in usable}:
-        usable.update(People(measured, cohort.roots, classes).joined(widely=True).items())
-    return Labelled(found, usable, classes, _options(cohort, table), _source(cohort, table, usable))
+        usable.update(People(measured, cohort.roots, classes, patient).joined(widely=True).items())
+    options = _options(cohort, table) | {"patient": patient}
+    return Labelled(found, usable, classes, options, _source(cohort, table, usable))
+
+
+def _keep_every_study(found: Found) -> None:
+    """A study of which --series leaves nothing is still on the worklist."""
+    screened = {(scan.patient, scan.study) for scan in found}
+    lost = {
+        (p.patient, p.study): p
+        for p in found.skipped
+        if p.id and (p.patient, p.study) not in screened
+    }
+    found.skipped = [problem for problem in found.skipped if problem not in lost.values()]
+    found.failed += lost.values()
 
 
 def _source(cohort: Cohort, table: Path | None, labels: Labels) -> str | None:

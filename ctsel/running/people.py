@@ -78,8 +78,14 @@ class People:
         namesakes = [None if r.likely[-1].isdecimal() else r.likely[-1].casefold() for r in read]
         self.sure = self._with(self.sure, [reading.sure for reading in read])
         likely = self._with(self.sure, [reading.likely for reading in read])
+        # Discovery parts a nameless study by folder, so that neither part goes unscreened.
+        studies = [s.study.partition("/")[0] if s.format == "dicom" else None for s in self.labels]
+        likely = self._with(likely, [study or None for study in studies])
         self.likely = groups_of(likely.tolist(), self._undeclared(namesakes))
-        self.widest = groups_of(self.likely.tolist(), self._undeclared([r.widest for r in read]))
+        classes = [label.name for label in self.labels.values()]
+        numbers = [r.number and (name, r.number) for name, r in zip(classes, read, strict=True)]
+        doubts = (self._undeclared([r.widest for r in read]), self._undeclared(numbers))
+        self.widest = groups_of(self.likely.tolist(), *doubts)
 
     def _with(self, groups: Nodes, trait: Trait) -> Nodes:
         """Declared patients are joined too, unless that leaves too few: then it names no person."""

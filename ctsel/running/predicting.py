@@ -53,6 +53,7 @@ class Screening:
         weights: Path | None,
         *,
         need_labels: bool,
+        patient: str | None = None,
     ) -> "Screening | None":
         """None where the command is to work from an earlier run."""
         if not cohort.paths and not folder and not table:
@@ -62,7 +63,7 @@ class Screening:
         card = read_card(folder)
         model = Model.of(folder, card, weights=weights)
         classes = card["judge"]["classes"]
-        labelled = for_model(session, cohort, table, classes, need_labels=need_labels)
+        labelled = for_model(session, cohort, table, classes, patient, need_labels=need_labels)
         return cls(folder.absolute(), card, model, labelled)
 
 

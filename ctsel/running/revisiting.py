@@ -1,7 +1,8 @@
 """A recorded run's scans, found again on disk."""
 
+from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ctsel.errors import ScanError
 from ctsel.running.cohort import Cohort
@@ -16,21 +17,24 @@ from ctsel.store.runs import Run
 class RecordedScan:
     row: ScanRow
     slices: list[Slice]
-    found: Scan | None
+    found: list[Scan]
+    """What lies at its path today."""
 
-    def scan(self) -> Scan:
-        """The scan, if it is still what the run saw."""
-        # UIDs outlive an edit of the pixels, so the key alone would not tell.
-        if self.found is None or self.found.source.fingerprint() != self.row["fingerprint"]:
+    def scan(self, *, untouched: bool = False) -> Scan:
+        """The scan that the run saw. UIDs outlive an edit of the pixels, which `untouched` sees."""
+        scan = next((scan for scan in self.found if scan.key == self.row["key"]), None)
+        if scan is None or (untouched and scan.source.fingerprint() != self.row["fingerprint"]):
             raise ScanError(
                 f"{self.row['path']} has moved or changed since run {self.row['run_id']}."
             )
-        return self.found
+        return replace(scan, id=self.row["name"])
 
 
 def recorded_scans(session: Session, run: Run) -> Iterator[RecordedScan]:
     cohort, kept = Cohort.recorded(run.row["options"]).existing(), by_scan(run, "slices")
-    on_disk = {(s.id, str(s.path)): s for s in (cohort.find(session) if cohort.paths else ())}
+    at_path = defaultdict(list)
+    for scan in cohort.find(session) if cohort.paths else ():
+        at_path[str(scan.path)].append(scan)
     for row in scan_rows(run, "predictions"):
         if slices := kept[row["scan_id"]]:
-            yield RecordedScan(row, slices, on_disk.get((row["name"], row["path"])))
+            yield RecordedScan(row, slices, at_path[row["path"]])

@@ -6,7 +6,7 @@ import numpy as np
 from ctsel.scans.lungs import SURELY_TISSUE_HU, Lungs
 from ctsel.scans.scan import Scan
 
-# Of the widest slice's lung. Clipping 15 mm off an apex or 20 mm off a base leaves less than this.
+# Of the widest slice's lung. The usual slight clipping of an apex or a base leaves less than this.
 MAX_AREA_AT_AN_END = 1 / 3
 SPECK_SHARE = 0.02
 MAX_AREA_AT_A_SIDE = 0.5

@@ -41,7 +41,7 @@ def share_gain(name: str, own: Vector, other: Vector, patients: Sequence[Hashabl
     ]
     figures = []
     for values, drawn in zip((own, other), draws, strict=True):
-        ends = percentiles(drawn) + exact_interval(float(values.mean()), len(values))
+        ends = percentiles(drawn) + exact_interval(float(values.mean()), patient.max() + 1)
         figures.append([values.mean(), min(ends), max(ends)])
     return _gain(name, figures, draws)
 

@@ -45,15 +45,20 @@ class Training:
     encoder: str | None = None
     learning_rate: float | None = None
     plain: bool = False
+    weights: str | None = None
 
     @property
     def plugin(self) -> ClassifierPlugin:
         return registry().classifiers[self.classifier]
 
     def options(self) -> dict[str, object]:
-        """For the record, where `encoder` is the compressor's."""
+        """For the record, where `encoder` and `weights` are the compressor's."""
         options = asdict(self)
-        return {"named_encoder": options.pop("encoder"), **options}
+        return {
+            "named_encoder": options.pop("encoder"),
+            "named_weights": options.pop("weights"),
+            **options,
+        }
 
     def schedule(self, m: int) -> Schedule:
         plugin, batch = self.plugin, BATCH_BY_M[min(BATCH_BY_M, key=lambda known: abs(known - m))]

@@ -29,7 +29,7 @@ EXPECTED = dict(
         (CLEAN + "007,ILL,P1\n").encode(),
         CLEAN.replace("patient", "Subject").encode(),
         CLEAN.replace("patient", "patient,notes").replace("p2", 'p2,"big,\n""odd"""').encode(),
-        CLEAN.replace("007", "D:\\export\\007.nii.gz").replace("\n7", "\n/gone/7.nii").encode(),
+        CLEAN.replace("007", "D:\\export\\007.nii.gz").replace("\n7", "\nD:/export/7.nii").encode(),
         "id,file,label,patient\n7,007.nii.gz,ill,p1\n8,7,normal,p2\n9,Müller,ill,p1".encode(),
     ],
 )
@@ -96,6 +96,7 @@ def test_rows_without_a_scan_or_a_label_are_named(tmp_path):
         ('scan,label,notes\n007,ill,"see CT\n7,normal\n', "line 2, opens a quote"),
         ('scan,label,notes\n007,ill,"5 mm\n7,normal,2"\n', "line 2, opens a quote"),
         ('scan,label,notes\n007,ill,"5 mm\n7,normal,"none"\n', "line 2, opens a quote"),
+        ('scan,label,notes,x\n007,ill,"5 cm\n7,ill\nM,normal,6"\n', "line 2, opens a quote"),
         ("scan,file,label\n007,7.nii.gz,ill\n", "are different scans"),
     ],
 )

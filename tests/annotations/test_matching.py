@@ -21,8 +21,9 @@ def cohort(*ids):
     return [Scan(id, Path("/c", id), id.split("/")[0], f"1.2.{n}") for n, id in enumerate(ids)]
 
 
-def meant(scans, **cells):
-    return [scan.id for scan in Matcher(scans).row(TableRow("line 2", cells))]
+def meant(scans, named_by="scan", others=(), **cells):
+    (found,) = Matcher(scans).rows([TableRow("line 2", cells, named_by, others)])
+    return [scan.id for scan in found]
 
 
 @pytest.mark.parametrize(
@@ -65,3 +66,32 @@ def test_a_path_that_leads_to_another_scan_here_is_not_this_ones(tmp_path):
     (tmp_path / "case1.nii").touch()
     scans, monday = cohort("case1"), str(tmp_path / "case1.nii")
     assert meant(scans, scan=monday) == meant(scans, scan="case1", path=monday) == []
+
+
+def test_a_row_number_does_not_pass_for_a_scans_id():
+    scans = cohort("1", "2", "3")
+    for rest in ({"patient": "3"}, {"others": ["3.nii"]}):
+        with pytest.raises(UsageError, match="are different scans"):
+            meant(scans, "id", scan="1", **rest)
+    assert meant(scans, "id", ["3"], scan="1", patient="A") == ["1"]
+    assert meant(scans, scan="1", patient="3") == ["1"]
+
+
+def test_the_columns_of_a_row_are_read_together():
+    scans = cohort("12/31", "31/77", "40/31")
+    assert meant(scans, "scanid", scan="31", patient="12") == ["12/31"]
+    assert meant(scans[1:2], "scanid", scan="31", patient="12") == []
+    assert meant(scans, "folder", scan="40", path="40", file="31.nii") == ["40/31"]
+    assert meant(scans, "folder", scan="monday", path="monday", file="77.nii") == []
+    assert meant(scans, scan="31/77", series_uid="1.2.99") == []
+
+
+def test_moved_paths_come_from_one_folder():
+    scans = [Scan(name, Path(f"/tuesday/{name}.nii"), name) for name in "12"]
+
+    def rows(*paths):
+        return Matcher(scans).rows([TableRow("line", {"scan": path}) for path in paths])
+
+    assert rows("/gone/monday/1.nii", "/gone/tuesday/2.nii") == [[], scans[1:]]
+    with pytest.raises(UsageError, match="several folders"):
+        rows("/gone/monday/1.nii", "/gone/friday/2.nii")

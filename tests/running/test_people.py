@@ -51,6 +51,8 @@ PLAIN = [
     "{c}/A{p}/t{v}",
     "{c}/{name}/{letter}",
     "{c}/{p}/{n}",
+    "{c}/CT{p}/{n}",
+    "dataset/train_fixed/train_{p}/train_{p}_{letter}_1",
     "{c}/sub-{p}_ses-{v}",
     "sub-{p}/ses-{v}/anat/sub-{p}_ses-{v}_ct",
     "train/train_{p}/train_{p}_{letter}/train_{p}_{letter}_1",
@@ -67,6 +69,12 @@ DOUBTFUL = [
     "{c}/A{p}{letter}",
     "{c}/{name}_{v}",
     "{c}/{name}/{n}",
+    "{c}/ct_{p}_{v}",
+    "{c}/{letter}_{p}",
+    "{c}/{p}.{letter}",
+    "{c}/ID{p}S{v}",
+    "{c}/{name}{v}",
+    "{c}/batch{v}/{p}",
 ]
 
 
@@ -89,7 +97,16 @@ def test_a_doubtful_layout_stops_training_until_any_source_settles_it(form):
 
 
 @pytest.mark.parametrize(
-    "form", ["{c}/LIDC-IDRI-0{p}", "{c}/LUNG1-0{p}", "{c}/scan{p}", "{c}/{c}_{p}", "{c}/{name}"]
+    "form",
+    [
+        "studies/CT-{v}/study_00{p}",
+        "covid_{p}/ct",
+        "{c}/LIDC-IDRI-0{p}",
+        "{c}/LUNG1-0{p}",
+        "{c}/scan{p}",
+        "{c}/{c}_{p}",
+        "{c}/{name}",
+    ],
 )
 def test_one_scan_a_patient_raises_no_question(form):
     labels, truth = laid_out(form, 1)
@@ -132,7 +149,7 @@ def test_declared_patients_are_not_merged_by_a_hospitals_folder():
 @given(
     above=st.lists(st.sampled_from(["{c}", "train", "export", "batch2"]), max_size=2, unique=True),
     patient=st.sampled_from(["{name}", "{p}", "A{p}", "sub-{p}", "Lung_Dx-A00{p}", "case_{p}"]),
-    between=st.sampled_from(["/", "_", "-", "/ct/", "/study/"]),
+    between=st.sampled_from(["/", "_", "-", ".", "/ct/", "/study/"]),
     visit=st.sampled_from(["visit{v}", "t{v}", "{letter}", "{n}", "2021010{v}", "{v}", "scan{v}"]),
     visits=st.lists(st.integers(1, 9), min_size=12, max_size=12),
 )

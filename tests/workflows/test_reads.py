@@ -75,4 +75,14 @@ def test_an_answer_that_could_be_for_two_scans_or_for_none_stops_the_command(mod
 def test_columns_that_were_sorted_apart_are_refused(model):
     lines = [line | {"read": "no"} for line in worklist(ctsel_json("triage"))[:2]]
     lines[0]["path"], lines[1]["path"] = lines[1]["path"], lines[0]["path"]
-    assert "of different scans" in refusal("triage", "--reads", save(lines))
+    assert "could mean" in refusal("triage", "--reads", save(lines, ["path", "ticket", "read"]))
+    lines[0]["scan"], lines[1]["scan"] = lines[1]["scan"], lines[0]["scan"]
+    assert "could mean" in refusal("triage", "--reads", save(lines, ["scan", "ticket", "read"]))
+
+
+def test_a_run_in_which_a_name_is_ambiguous_is_not_passed_over(model):
+    screened("monday", 100, model)
+    write_phantom("tuesday/a/case1.nii", 101, size=64)
+    write_phantom("tuesday/b/case1.nii", 102, size=64)
+    ctsel("triage", "tuesday", "--model", model)
+    assert "could mean" in refusal("triage", "--reads", save([{"scan": "case1", "read": "yes"}]))

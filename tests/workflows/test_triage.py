@@ -79,6 +79,17 @@ def test_of_a_studys_series_the_one_with_the_lungs_is_screened(model):
     assert [scan["id"] for scan in ctsel_json("triage", "p1", "--model", model)["scans"]] == ["3"]
 
 
+def test_a_study_without_the_series_asked_for_is_still_on_the_worklist(model):
+    scan = api.phantom(100, size=64).scan
+    for name, kernel in ("p1", "Lung"), ("p2", "Thorax"):
+        write_dicom(
+            f"c/{name}", scan.pixels(), spacing_mm=scan.spacing_mm, SeriesDescription=kernel
+        )
+    result = ctsel_json("triage", "c", "--model", model, "--series", "lung", code=1)
+    line = {line["scan"]: line for line in worklist(result)}["p2"]
+    assert (line["decision"], "does not match --series" in line["reason"]) == ("review", True)
+
+
 def test_a_folder_above_the_path_labels_nothing(model):
     write_phantom("normal/inbox/a.nii", 100)
     result = ctsel_json("triage", "normal/inbox", "--model", model)

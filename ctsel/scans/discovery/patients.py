@@ -24,12 +24,12 @@ PLACEHOLDER = _any_case(
 PATIENT = _any_case(r"(.*?[- ])??(sub-[a-z\d]+|(sub|subj|subject|patient|pat|pt|case|p)[- ]?\d+\b)")
 CLASS = _any_case(
     r"(ab)?normal|healthy|controls?|ill|well|sick|pos(itive)?|neg(ative)?|n?cp|cap|pneumonia"
-    r"|cancer|benign|malignant|.*covid[-_ ]?(19)?|(class|label|grade|stage|ct)[-_ ]?\d+"
+    r"|cancer|benign|malignant|.*covid[-_ ]?(19)?|(class|label|grade|stage)[-_ ]?\d+|ct-\d"
 )
 GROUP = _any_case(
-    rf"{CLASS.pattern}|train(ing)?|val(id(ation)?)?|test(ing)?|dicoms?|nifti|images?(tr|ts)?|ct"
-    r"|(group|subset|fold|batch|part|site|cent(er|re)|hospital|cohort|data(set)?|scans|task)"
-    r"[-_ ]?\d*"
+    rf"{CLASS.pattern}|(train(ing)?|val(id(ation)?)?|test(ing)?)([-_ ][a-z]+)?"
+    r"|dicoms?|nifti|images?(tr|ts)?|ct|data|scans|studies"
+    r"|(group|subset|fold|batch|part|site|cent(er|re)|hospital|cohort|dataset|task)[-_ ]?\d*"
 )
 _WHEN = (
     r"(ses|session|visit|timepoint|tp)[-_ ]?\d+|ses-[a-z\d]+"
@@ -38,13 +38,14 @@ _WHEN = (
 WHEN = _any_case(_WHEN)
 DATE = _any_case(r"(19|20)\d\d[-_.]?[01]\d[-_.]?[0-3]\d|\d\d[-_.]\d\d[-_.](19|20)\d\d")
 VISIT = _any_case(
-    rf"{_WHEN}|{DATE.pattern}|{MACHINE_NAME.pattern}|(dicoms?|dcm|ct|images?|imgs?|slices|pngs?"
-    r"|nifti|anat|scan|volume|study|series|[stv])[-_ ]?\d?\d?|s[et]\d+"
+    rf"{_WHEN}|{DATE.pattern}|{MACHINE_NAME.pattern}|(?!ct-\d)(dicoms?|dcm|ct|images?|imgs?"
+    r"|slices|pngs?|nifti|anat|scan|volume|study|series|[stv])[-_ ]?\d?\d?|s[et]\d+"
 )
 """A name that tells a patient's scans apart, and names nobody."""
 VISIT_ENDING = _any_case(rf"([-_ ]+({_WHEN})|(?<=\d)[-_ ]?[tv]\d\d?)+$")
 NUMBERED_HEAD = _any_case(r"\D*\d+(?=[-_ ].|[a-z]$)")
-WORD_HEAD = _any_case(r"[^\W\d_]+(?=[-_ ].)")
+WORD_HEAD = _any_case(r"[^\W\d_]+(?=[-_. ].|\d\d?$)")
+RANDOM_NAME = _any_case(rf"{MACHINE_NAME.pattern}|.*[\da-f]{{8}}-?[\da-f]{{4}}.*")
 MIN_WORD_HEADS = 4  # fewer are classes or collections, since they could not fill the folds
 
 Parts = tuple[str, ...]
@@ -56,6 +57,8 @@ class Reading(NamedTuple):
     sure: Parts
     likely: Parts
     widest: Parts
+    number: str | None
+    """The number in the likely name. Scans of one class that share it may be one patient's."""
 
 
 def is_placeholder(patient_id: str) -> bool:
@@ -92,7 +95,16 @@ def readings(
     folded, names = {name.casefold() for name in classes}, below([*paths, *roots], roots)
     scans, given = names[: len(paths)], names[len(paths) :]
     layout = _Layout(scans, folded, _above(given, folded) - {n[:-1] for n in {*scans} & {*given}})
-    return [Reading(*map(_across_visits, layout.read(names))) for names in layout.paths]
+    read = map(layout.read, scans)
+    return [
+        Reading(
+            _across_visits(sure),
+            _across_visits(likely),
+            _across_visits(widest),
+            layout.number(likely),
+        )
+        for sure, likely, widest in read
+    ]
 
 
 def names_of(owners: Sequence[Parts]) -> list[str]:
@@ -105,7 +117,7 @@ def names_of(owners: Sequence[Parts]) -> list[str]:
 
 class _Layout:
     def __init__(self, paths: list[Parts], classes: set[str], groups: set[Parts]) -> None:
-        self.paths, self.classes = paths, classes
+        self.classes = classes
         self.children: dict[Parts, set[str]] = defaultdict(set)
         for names in paths:
             for i, name in enumerate(names):
@@ -113,7 +125,8 @@ class _Layout:
         self.groups: set[Parts] = {(), *groups}
         for parent in sorted(self.children, key=len):
             self.groups.update(self._groups_in(parent))
-        self.heads = {parent: _heads(names) for parent, names in self.children.items()}
+        self.shared = {parent: _shared(names) for parent, names in self.children.items()}
+        self.heads = {p: _heads(names, self.shared[p]) for p, names in self.children.items()}
         self.of_ids = {folder for folder, names in self.children.items() if any(map(_is_id, names))}
 
     def read(self, names: Parts) -> tuple[Parts, Parts, Parts]:
@@ -128,6 +141,11 @@ class _Layout:
             return sure, likely, folders[0]
         return sure, likely, (*likely[:-1], self.heads[likely[:-1]].get(likely[-1], likely[-1]))
 
+    def number(self, owner: Parts) -> str | None:
+        match = re.compile(r"\d+").search(owner[-1], self.shared[owner[:-1]])
+        is_taken = owner[-1] in self.heads[owner[:-1]] or RANDOM_NAME.fullmatch(owner[-1])
+        return match[0] if match and not is_taken else None
+
     def _without_visits(self, names: Parts) -> Parts:
         while VISIT.fullmatch(names[-1]) and names[:-1] not in self.groups:
             names = names[:-1]
@@ -138,7 +156,7 @@ class _Layout:
         """The folders there that hold many patients: classes, splits, visits and mere wrappers."""
         names = self.children[parent]
         folders = {name.casefold() for name in names if (*parent, name) in self.children}
-        are_classes = folders == self.classes or any(map(CLASS.fullmatch, folders))
+        has_classes = any(map(CLASS.fullmatch, folders))
         for name in names:
             inside = self.children.get((*parent, name), ())
             if parent not in self.groups and VISIT.fullmatch(name):
@@ -148,6 +166,7 @@ class _Layout:
             if parent and CLASS.fullmatch(parent[-1]):  # a class may have a single patient
                 is_wrapper = is_wrapper and any(map(_is_id, inside))
             is_wrapper = is_wrapper and not name.isdecimal()
+            are_classes = folders == self.classes or (has_classes and not _is_id(name))
             if are_classes or is_named or is_wrapper or _is_class(name, self.classes):
                 yield (*parent, name)
 
@@ -173,12 +192,17 @@ def _is_class(name: str, classes: set[str]) -> bool:
     return bool(CLASS.fullmatch(name)) or (name.casefold() in classes and not name.isdecimal())
 
 
-def _heads(names: Collection[str]) -> dict[str, str]:
-    """What may be the patient's part of a name such as `12_a`. What all start with is not."""
-    shared = len(re.sub(r"[^-_ ]*$", "", os.path.commonprefix(list(names))))  # noqa: RUF071
+def _shared(names: Collection[str]) -> int:
+    """The length of the words that all start with, which tell no patient from another."""
+    start = os.path.commonprefix(list(names)) if len(names) > 1 else ""  # noqa: RUF071
+    return len(re.sub(r"[^-_ ]*$", "", start))
+
+
+def _heads(names: Collection[str], shared: int) -> dict[str, str]:
+    """What may be the patient's part of a name such as `12_a`."""
     heads, words = {}, {}
     for name in names:
-        if (match := NUMBERED_HEAD.match(name, shared)) and not MACHINE_NAME.fullmatch(name):
+        if (match := NUMBERED_HEAD.match(name, shared)) and not RANDOM_NAME.fullmatch(name):
             heads[name] = name[: match.end()]
         elif match := WORD_HEAD.match(name, shared):
             words[name] = name[: match.end()]

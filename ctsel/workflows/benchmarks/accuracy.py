@@ -30,7 +30,7 @@ def benchmark_accuracy(
     seed = recipes[0].seed
     labelled = for_training(session, cohort, labelling, seed)
     deal(labelled, labelled.found, training.folds, seed)
-    first = Preparation.of(recipes[0], training.plugin, training.encoder)
+    first = Preparation.of(recipes[0], training.plugin, training.encoder, training.weights)
     check_network(
         training, first, "cpu" if session.scheduler else session.device, len(labelled.classes)
     )
@@ -39,7 +39,7 @@ def benchmark_accuracy(
     with session.running("benchmark accuracy", options, plugins, recipes[0].identity) as run:
         cells = [run.child(shared | recipe.arguments()) for recipe in recipes]
         preparations: dict[int | None, Preparation] = {
-            cell.id: Preparation.of(recipe, training.plugin, training.encoder)
+            cell.id: Preparation.of(recipe, training.plugin, training.encoder, training.weights)
             for cell, recipe in zip(cells, recipes, strict=True)
         }
         prepared = prepare(session, run, labelled, preparations, training.folds, seed)

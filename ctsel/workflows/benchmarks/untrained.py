@@ -37,7 +37,7 @@ def write_untrained(
     folder: Path, plugin: ClassifierPlugin, recipe: Recipe, encoder: str | None
 ) -> None:
     """A model with random weights: as fast as a trained one, and good for nothing else."""
-    preparation = Preparation.of(recipe, plugin, encoder)
+    preparation = Preparation.of(recipe, plugin, encoder, recipe.arguments()["weights"])
     workspace = Workspace(phantom(0).scan, Cache())
     width = preparation(workspace)[1].slices.shape[-1]
     torch.manual_seed(0)

@@ -32,7 +32,7 @@ def train(
 ) -> Run:
     if out:
         require_free(out)
-    preparation = Preparation.of(recipe, training.plugin, training.encoder)
+    preparation = Preparation.of(recipe, training.plugin, training.encoder, training.weights)
     labelled = for_training(session, cohort, labelling, recipe.seed)
     deal(labelled, labelled.found, training.folds, recipe.seed)
     check_network(training, preparation, session.device, len(labelled.classes))

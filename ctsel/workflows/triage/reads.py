@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -70,25 +70,25 @@ class Reads:
         others = [Run(database, row["id"]) for row in rows if row["command"] in ("train", "eval")]
         if named := {int(t[1]) for row in self.rows if (t := TICKET.match(row["ticket"].lower()))}:
             sorted_, others = [run for run in sorted_ if run.id in named], []
-        errors: list[UsageError] = []
-        fitting: dict[Run, list[ScanRow]] = {}
-        for run in sorted_ or others:
-            try:
-                fitting[run] = self._scans_in(run)
-            except UsageError as error:
-                errors.append(error)
-        if not fitting:
-            elsewhere = f"{self.path} answers no run in {database.path}. Name its own with --db."
-            raise errors[0] if errors else UsageError(elsewhere)
-        runs = [run for run, scans in fitting.items() if self._agrees_with(scans)] or list(fitting)
-        for run in runs:
-            for row, one, other in zip(self.rows, fitting[runs[0]], fitting[run], strict=True):
-                if (one["key"], one["path"]) != (other["key"], other["path"]):
-                    raise UsageError(
-                        f"{row.where} could mean {one['path']} of run {runs[0].id} or "
-                        f"{other['path']} of run {run.id}. Say which with --run."
-                    )
-        return runs[0]
+        if not (matches := {run: self._matches(run) for run in sorted_ or others}):
+            raise UsageError(
+                f"{self.path} answers no run in {database.path}. Name its own with --db."
+            )
+        fitting = [run for run, found in matches.items() if all(len(one) == 1 for one in found)]
+        same = [run for run in fitting if self._agrees_with([one[0] for one in matches[run]])]
+        for number, row in enumerate(self.rows):
+            meant = {
+                (scan["key"], scan["path"]): f"{scan['path']} of run {run.id}"
+                for run in same or matches
+                for scan in matches[run][number]
+            }
+            if len(meant) > 1:
+                raise UsageError(
+                    f"{row.where} could mean {' or '.join(list(meant.values())[:2])}. "
+                    "Give the scan's path, or say which run with --run."
+                )
+        # Where none fits whole, the closest will say which row it lacks.
+        return (same or fitting or [max(matches, key=lambda r: sum(map(bool, matches[r])))])[0]
 
     def _agrees_with(self, scans: Sequence[ScanRow]) -> bool:
         """A worklist without tickets still shows its run's probabilities."""
@@ -97,40 +97,48 @@ class Reads:
             return written == [shown_probability(scan) for scan in scans]
         return False
 
-    def _scans_in(self, run: Run) -> list[ScanRow]:
+    def _scans_in(self, run: Run) -> Iterator[ScanRow]:
+        for row, found in zip(self.rows, self._matches(run), strict=True):
+            if not found and row["ticket"]:
+                raise UsageError(
+                    f"{row.where}: its ticket is of no scan in run {run.id}. Hand back each "
+                    "worklist on its own, to the database that it came from (--db)."
+                )
+            if not found:
+                name = row["path"] or row["scan"]
+                raise UsageError(f"{row.where}: in run {run.id}, {unmatched(name)}")
+            if found[1:]:
+                raise UsageError(
+                    f"{row.where} could mean {found[0]['name']} or {found[1]['name']}. Give one "
+                    "scan's id; in a worklist, see that all columns were sorted together."
+                )
+            yield found[0]
+
+    def _matches(self, run: Run) -> list[list[ScanRow]]:
+        """For each row, every scan of the run that it may mean."""
         scans = {seal(scan): scan for scan in scan_rows(run, "predictions")}
         recorded = [
             _Recorded(s["name"], Path(s["path"]), s["patient"] or "", s["series_uid"] or "", key)
             for key, s in scans.items()
         ]
-        match, at_path = Matcher(recorded), defaultdict(list)
+        match, by_id, at_path = Matcher(recorded), {s.id: s for s in recorded}, defaultdict(list)
         for scan in recorded:
             at_path[str(scan.path)].append(scan)
 
-        def scan_of(row: TableRow) -> ScanRow:
-            # A spreadsheet may turn the id 007 into 7, but it leaves the path alone.
-            found = at_path.get(row["path"], [])
+        def seals(row: TableRow) -> list[str]:
+            here, named = at_path.get(row["path"], []), by_id.get(row["scan"])
             if row["ticket"]:
-                sealed = row["ticket"].lower().partition("-")[2]
-                if sealed not in scans:
-                    raise UsageError(
-                        f"{row.where}: its ticket is of no scan in run {run.id}. Hand back each "
-                        "worklist on its own, to the database that it came from (--db)."
-                    )
-                if found and sealed not in (scan.seal for scan in found):
-                    raise UsageError(
-                        f"{row.where}: its path and its ticket are of different scans. "
-                        "Were only some of the columns sorted?"
-                    )
-                return scans[sealed]
-            found = found or match(name := row["path"] or row["scan"], row.where)
-            found = [scan for scan in found if scan.id == row["scan"]] or found
-            if not found:
-                raise UsageError(f"{row.where}: in run {run.id}, {unmatched(name)}")
-            if found[1:]:
-                raise UsageError(
-                    f"{row.where} could mean {found[0].id} or {found[1].id}. Give the scan's id."
+                if (sealed := row["ticket"].lower().partition("-")[2]) not in scans:
+                    return []
+                # A spreadsheet may turn the id 007 into another scan's 7, but into nothing else.
+                if named and named.id != scans[sealed]["name"].lstrip("0"):
+                    here = [named]
+                return (
+                    [sealed]
+                    if sealed in (s.seal for s in here)
+                    else [sealed, *(s.seal for s in here)]
                 )
-            return scans[found[0].seal]
+            found = here or match.candidates(row["path"] or row["scan"])
+            return [scan.seal for scan in ([named] if named and named in here else found)]
 
-        return [scan_of(row) for row in self.rows]
+        return [[scans[key] for key in seals(row)] for row in self.rows]

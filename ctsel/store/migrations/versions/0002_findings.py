@@ -1,12 +1,14 @@
 """The detector's findings, and whose scan it is by every source."""
 
+from typing import Any
+
 import sqlalchemy as sa
 from alembic import op
 
 revision = "0002"
 down_revision = "0001"
 
-ADDED = {
+ADDED: dict[str, dict[str, Any]] = {
     "results": {
         "patient_id": sa.Text,
         "person": sa.Integer,
