@@ -111,7 +111,7 @@ def _hash(path: Path) -> str:
     if not path.is_file():
         return ""
     with path.open("rb") as file:
-        return file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
+        return file_digest(file, xxhash.xxh3_128).hexdigest()
 
 
 def _is_dated(name: str) -> bool:

@@ -54,7 +54,8 @@ def source_headers(files: Sequence[bytes]) -> list[Dataset]:
 
 def complete(derived: Dataset, source: Dataset) -> Dataset:
     """Give an object that highdicom has made the rest of its patient, and a character set."""
-    derived.update({name: source[name].value for name in QUALIFIERS if source.get(name)})
+    for keyword in filter(source.get, QUALIFIERS):
+        derived.add(source[keyword])
     if not all(str(e.value).isascii() for e in derived.iterall() if e.VR in TEXT_VRS):
         derived.SpecificCharacterSet = UTF_8
     return derived

@@ -45,7 +45,8 @@ class Compress:
         scan = read(data) if isinstance(data, str | Path) else _scan_of(data)
         # Resolved at each call: a DataLoader's worker inherits the encoders that its parent loaded.
         device = resolve_device(self.arguments.get("device", "auto")).type
-        compressed = compress(scan, self.method, self.m, **self.arguments | {"device": device})
+        arguments: dict[str, Any] = self.arguments | {"device": device}
+        compressed = compress(scan, self.method, self.m, **arguments)
         image = torch.from_numpy(compressed.pixels().astype(np.float32)).permute(2, 1, 0)[None]
         affine = np.eye(4) if compressed.affine is None else LPS_TO_RAS @ compressed.affine
         meta = {"places": torch.tensor(compressed.places), "original_channel_dim": 0}

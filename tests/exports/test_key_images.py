@@ -8,6 +8,8 @@ from pydicom.datadict import dictionary_VR
 from pydicom.dataelem import RawDataElement
 from pydicom.tag import Tag
 
+import ctsel as api
+from ctsel.exports.key_images import write_key_images
 from tests.commands import ctsel, ctsel_json, refusal, write_phantom
 from tests.writers import chest, dicom_slices, enhanced, save_dicom, write_dicom
 
@@ -163,3 +165,18 @@ def test_only_the_kept_frames_of_an_enhanced_ct_are_flagged(workdir):
 def test_images_that_share_a_uid_cannot_be_named(workdir):
     write_dicom("s", chest(), SOPInstanceUID="1.2.3")
     assert "blank or repeated" in refusal("compress", "s", *DICOM, code=1)
+
+
+def test_each_study_of_the_kept_slices_gets_its_own_document(workdir):
+    slices = dicom_slices(chest(12))
+    save_dicom("s", slices)
+    compressed = api.compress(api.read("s"), "ess", 3)
+    for number, dataset in enumerate(slices):  # as SimpleITK writes a series
+        dataset.StudyInstanceUID = f"1.2.{number}"
+    save_dicom("s", slices)
+    write_key_images(compressed, workdir)
+    documents = [pydicom.dcmread(file) for file in workdir.glob("key-images*.dcm")]
+    assert {d.StudyInstanceUID: references(d)[0].ReferencedSOPInstanceUID for d in documents} == {
+        f"1.2.{kept}": slices[kept].SOPInstanceUID for kept in (2, 6, 10)
+    }
+    assert len({document.SOPInstanceUID for document in documents}) == 3
