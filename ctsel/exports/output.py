@@ -72,7 +72,7 @@ def staged(scratch: Path, folder: Path, origin: Origin | None = None) -> Iterato
     with TemporaryDirectory(dir=scratch) as name:
         yield (stage := Path(name))
         new = {f.relative_to(stage).as_posix(): _hash(f) for f in _files(stage)}
-        receipt = origin and folder / RECEIPTS / f"{origin.lineage}.json"
+        receipt = origin and folder / RECEIPTS / f"{origin.lineage}.txt"
         key, own = _read_receipt(receipt, folder) if receipt else ("", {})
         edited = any(own[n] != new[n] for n in own.keys() & new.keys() if not _is_dated(n))
         outdated = origin and (edited or key != origin.key)
