@@ -10,7 +10,8 @@ from ctsel.scans.discovery.walk import OUTPUT_MARKER
 from ctsel.scans.formats.volumes.nifti import write_nifti
 from ctsel.scans.imaging import lung_window
 
-UNEVEN_NOTE = "ctsel: uneven slices; affine has mean spacing; true positions in JSON"
+UNEVEN_NOTE = "ctsel: uneven slices, not in scanner coordinates; true positions in JSON"
+SAME_PLACE_MM = 0.05
 
 
 def marked_folder(path: Path) -> Path:
@@ -21,8 +22,20 @@ def marked_folder(path: Path) -> Path:
 
 
 def _nifti(compressed: Compressed, stem: Path) -> Path:
-    note = "ctsel: 8-bit windowed slices; no geometry" if compressed.scan.windowed else UNEVEN_NOTE
-    write_nifti(path := Path(f"{stem}.nii"), compressed.pixels(), compressed.affine, note)
+    z_mm = compressed.positions_mm
+    even = z_mm is not None and np.allclose(
+        z_mm, np.linspace(z_mm[0], z_mm[-1], len(z_mm)), rtol=0, atol=SAME_PLACE_MM
+    )
+    if z_mm is None:
+        note = (
+            "ctsel: 8-bit windowed slices; no geometry"
+            if compressed.scan.windowed
+            else "ctsel: no geometry"
+        )
+    else:
+        note = "ctsel: evenly spaced slices" if even else UNEVEN_NOTE
+    path = Path(f"{stem}.nii")
+    write_nifti(path, compressed.pixels(), compressed.affine, note, placed=even)
     return path
 
 

@@ -1,5 +1,6 @@
 """From the axes that a file stores to head first, anterior up, the patient's left on the right."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,8 @@ Matrix = NDArray[np.float64]
 
 MAX_TILT_DEGREES = 40  # gantries tilt up to 30°; near 45° no axis is the head's
 GAP_RATIO = 1.5
+MM_PER_UNIT = {"": 1, "mm": 1, "cm": 10, "m": 1000, "um": 0.001, "µm": 0.001}
+SPELT_OUT = re.compile(r"(?:(m)illi|(c)enti)?(m)et(?:er|re)s?")
 SLICE_ROW_COLUMN = np.array([[0, 0, -1], [0, 1, 0], [1, 0, 0]])  # where each points, in LPS
 
 
@@ -65,6 +68,14 @@ class Orientation:
             to_stored[axis, 2 - i] = step
             to_stored[axis, 3] = n - 1 if step < 0 else 0
         return stored @ to_stored
+
+
+def millimetres(unit: str) -> float:
+    """How long a header's unit is. None stated means millimetres."""
+    short = SPELT_OUT.sub(r"\1\2\3", unit.lower().strip("? "))
+    if short not in MM_PER_UNIT:
+        raise ScanError("its geometry is in an unknown unit. Save it in millimetres.")
+    return MM_PER_UNIT[short]
 
 
 def even_positions(affine: Matrix, n: int) -> Matrix:

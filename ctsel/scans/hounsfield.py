@@ -8,16 +8,21 @@ from ctsel.scans.scan import Pixels
 AIR_HU = -1024
 LOWEST, HIGHEST = -(2**15), 2**15 - 1
 
-AIR_RANGE_HU = (-1100, -500)
+AIR_RANGE_HU = (-1100, -600)
 SOFT_TISSUE_RANGE_HU = (-200, 200)
-PLAUSIBLE_RANGE_HU = (-1500, 3100)
+UNSHIFTED_TISSUE_RANGE = (850, 1150)  # where a body lies that lacks its intercept
+LOWEST_LUNG_HU, BELOW_AIR_HU = -1950, -1200  # for a lung that is shifted or stretched
+LUNG_TOP_HU = -500
 MIN_SHARE = 0.005  # of air or soft tissue, for it to count as present
-MAX_IMPLAUSIBLE_SHARE = 0.1
+MIN_BODY_SHARE = 0.1
+MAX_BODY_SPREAD_HU = 180  # between its quartiles; diseased lung spreads wider
 SAMPLES_A_SIDE = 48
 
 FEW_LABELS = 4
 MAX_LABELS = 128
 MIN_FLAT_SHARE = 0.8
+JPEG_RINGING = 32
+MIN_MID_GREY_SHARE = 0.1  # of what is white
 
 
 def rescale(stored: Pixels, slope: float, intercept: float, out: Pixels) -> None:
@@ -44,29 +49,60 @@ def _adds_exactly(stored: Pixels, intercept: float) -> bool:
 
 
 def looks_hounsfield(pixels: Pixels) -> bool:
-    """Whether air lies where the scale puts it, and the rest is not shifted or stretched."""
-    sample = pixels[tuple(slice(None, None, 1 + n // SAMPLES_A_SIDE) for n in pixels.shape)].copy()
+    """Whether air and the body lie where the scale puts them, neither shifted nor stretched."""
+    sample = pixels[tuple(slice(None, None, 1 + n // SAMPLES_A_SIDE) for n in pixels.shape)]
+    sample = np.sort(sample, axis=None)
+
+    def within(low: int, high: int) -> Pixels:
+        start, stop = sample.searchsorted(np.array([low, high], sample.dtype))
+        return sample[start:stop]
 
     def share(low: int, high: int) -> float:
-        return np.count_nonzero((sample >= low) & (sample <= high)) / sample.size
+        return len(within(low, high)) / sample.size
 
-    low, high = PLAUSIBLE_RANGE_HU
-    # Scanners pad far below air, so low values count against a scan only if tissue is absent.
-    shifted = share(LOWEST, low) > MAX_IMPLAUSIBLE_SHARE and (
-        share(*SOFT_TISSUE_RANGE_HU) < 2 * MIN_SHARE
+    air, soft = share(*AIR_RANGE_HU), share(*SOFT_TISSUE_RANGE_HU)
+    if air < MIN_SHARE or sample[-1] <= LUNG_TOP_HU:
+        return False
+    too_high = (
+        share(SOFT_TISSUE_RANGE_HU[1], HIGHEST) > max(MIN_BODY_SHARE, soft)
+        or share(*UNSHIFTED_TISSUE_RANGE) > MIN_BODY_SHARE
     )
-    return (
-        share(*AIR_RANGE_HU) >= MIN_SHARE
-        and sample.max() > AIR_RANGE_HU[1]
-        and share(high, HIGHEST) < MAX_IMPLAUSIBLE_SHARE
-        and not shifted
+    # Scanners pad far below air, but with one value; lungs down there have many.
+    below_air = within(LOWEST, BELOW_AIR_HU)
+    too_low = len(below_air) > MIN_BODY_SHARE * sample.size and (
+        soft < 2 * MIN_SHARE
+        or (
+            share(LOWEST_LUNG_HU, BELOW_AIR_HU) > air
+            and _spread(within(LOWEST_LUNG_HU, BELOW_AIR_HU)) > 0
+        )
     )
+    # A lung-masked scan has little soft tissue too, but no narrow peak in its place.
+    body = within(AIR_RANGE_HU[1], HIGHEST)
+    sunken = (
+        len(body) > max(MIN_BODY_SHARE, 3 * soft) * sample.size
+        and _spread(body) < MAX_BODY_SPREAD_HU
+    )
+    return not (too_high or too_low or sunken)
+
+
+def _spread(ascending: Pixels) -> float:
+    """The range between the quartiles."""
+    return float(ascending[3 * len(ascending) // 4]) - float(ascending[len(ascending) // 4])
 
 
 def not_hounsfield(pixels: Pixels, remedy: str) -> ScanError:
     return ScanError(
         f"its values, {pixels.min()} to {pixels.max()}, are not Hounsfield units, in which air "
         f"is about -1000 and soft tissue about 0. {remedy}"
+    )
+
+
+def black_and_white(image: Pixels) -> bool:
+    """A blurred mask has many grey levels, but hardly any in the middle."""
+    white = np.count_nonzero(image > 255 - JPEG_RINGING)
+    middle = np.count_nonzero(image > JPEG_RINGING) - white
+    return image.dtype == np.uint8 and bool(
+        middle < MIN_MID_GREY_SHARE * min(white, image.size - white)
     )
 
 

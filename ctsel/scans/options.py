@@ -11,7 +11,7 @@ class ReadOptions:
     stack_direction: Literal["auto", "head-first", "base-first"] = "auto"
     """Which end an image stack's numbering starts at; `auto` infers it from the lungs."""
     stack_offset: int | None = None
-    """For 16-bit image stacks: Hounsfield units = stored value + this."""
+    """For 16-bit image stacks and volumes without their intercept: HU = stored value + this."""
 
 
 DEFAULTS = ReadOptions()

@@ -235,3 +235,79 @@ def test_an_unknown_compression_is_refused_from_the_header(tmp_path):
     slices[0].file_meta.TransferSyntaxUID = uid.MPEG2MPML
     with pytest.raises(ScanError, match="cannot be decoded"):
         read(save_dicom(tmp_path, slices))
+
+
+@pytest.mark.parametrize("units", ["Houndsfield Unit", "HOUNSFIELD", "H.U.", "CT number"])
+def test_any_spelling_of_hounsfield_units_is_read(tmp_path, units):
+    np.testing.assert_array_equal(read(write_dicom(tmp_path, HU, RescaleType=units)).pixels(), HU)
+
+
+@pytest.mark.parametrize("units", ["Z_EFF", "mg/ml", "100ug/cm3", "ED", "HU_MOD"])
+def test_other_quantities_are_refused(tmp_path, units):
+    with pytest.raises(ScanError, match="not Hounsfield units"):
+        read(write_dicom(tmp_path, HU, RescaleType=units))
+
+
+def private_sequence(vr, contents):
+    item = b"\xfe\xff\0\xe0" + 4 * b"\xff" + contents + b"\xfe\xff\x0d\xe0" + bytes(4)
+    return b"\x09\0\1\x10" + vr + b"\0\0" + 4 * b"\xff" + item + b"\xfe\xff\xdd\xe0" + bytes(4)
+
+
+@pytest.mark.parametrize(
+    ("before", "inserted"),
+    [
+        (b"\x10\0\x10\0PN", private_sequence(b"UN", b"\x08\0\0\1SH\2\0ab")),
+        (b"\x10\0\x10\0PN", private_sequence(b"SQ", b"\x08\0\0\1\2\0\0\0ab")),
+        (b"\x08\0\x08\0CS", b"\0\0\0\0\4\0\0\0\x0a\0\0\0" + b"\0\0\0\1\2\0\0\0\1\0"),
+    ],
+    ids=["explicit in UN", "implicit in SQ", "command set"],
+)
+def test_headers_that_only_pydicom_follows_are_read(tmp_path, before, inserted):
+    for file in write_dicom(tmp_path, HU, PatientID="A7").iterdir():
+        file.write_bytes(file.read_bytes().replace(before, inserted + before, 1))
+    scan = read(tmp_path)
+    np.testing.assert_array_equal(scan.pixels(), HU)
+    assert (scan.patient, scan.spacing_mm) == ("A7", (2.5, 0.8, 0.7))
+
+
+@pytest.mark.parametrize("spare", [bytes(80), bytes(96), bytes(2000), b"junk" * 10])
+def test_spare_bytes_after_the_pixels_are_ignored(tmp_path, spare):
+    slices = dicom_slices(HU)
+    for dataset in slices:
+        dataset.PixelData += spare
+    np.testing.assert_array_equal(read(save_dicom(tmp_path, slices)).pixels(), HU)
+
+
+def test_a_width_that_is_stated_too_small_is_not_taken_for_spare_bytes(tmp_path):
+    with pytest.raises(ScanError, match="bytes of pixels"):
+        read(write_dicom(tmp_path, HU, Columns=47))
+
+
+@pytest.mark.parametrize("syntax", ENCODERS)
+def test_bytes_after_the_end_marker_are_ignored(tmp_path, syntax):
+    slices = [encode(dataset, syntax) for dataset in dicom_slices(HU)]
+    for dataset, image in zip(slices, HU + 1024, strict=True):
+        dataset.PixelData = encapsulate([bytes(ENCODERS[syntax](image)) + b"junk" * 99])
+    np.testing.assert_array_equal(read(save_dicom(tmp_path, slices)).pixels(), HU)
+
+
+@pytest.mark.parametrize("syntax", [uid.JPEGLSLossless, uid.JPEG2000Lossless])
+def test_the_sign_lies_at_the_precision_of_the_stream(tmp_path, syntax):
+    slices = [encode(dataset, syntax) for dataset in dicom_slices(HU, RescaleIntercept=0)]
+    for dataset, image in zip(slices, HU.view("u2") & 0x1FFF, strict=True):
+        if syntax == uid.JPEGLSLossless:
+            stream = pytest.importorskip("jpeg_ls").encode_buffer(image.tobytes(), 40, 48, 1, 13)
+        else:
+            stream = imagecodecs.jpeg2k_encode(image, 0, codecformat="j2k", bitspersample=13)
+        dataset.PixelData = encapsulate([bytes(stream)])
+    np.testing.assert_array_equal(read(save_dicom(tmp_path, slices)).pixels(), HU)
+
+
+@pytest.mark.parametrize("own", [[], [Dataset()]])
+def test_one_enhanced_frame_may_share_all_of_its_geometry(tmp_path, own):
+    whole = enhanced(dicom_slices(HU[:1], z=[-7]))
+    whole.SharedFunctionalGroupsSequence[0].update(whole.PerFrameFunctionalGroupsSequence[0])
+    whole.PerFrameFunctionalGroupsSequence = own
+    scan = read(save_dicom(tmp_path, [whole]))
+    np.testing.assert_array_equal(scan.pixels(), HU[:1])
+    assert scan.positions_mm.tolist() == [-7]

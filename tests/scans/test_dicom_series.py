@@ -7,13 +7,14 @@ import shutil
 import numpy as np
 import pytest
 from pydicom import uid
+from pydicom.dataset import Dataset
 from pydicom.fileset import FileSet
 
 from ctsel.errors import ScanError
 from ctsel.scans.discovery.search import find_scans, read
 from ctsel.scans.discovery.series import choose
 from ctsel.scans.options import ReadOptions
-from tests.writers import chest, dicom_slices, save_dicom, write_dicom, write_nifti
+from tests.writers import chest, dicom_slices, enhanced, save_dicom, write_dicom, write_nifti
 
 HU = chest()
 N = len(HU)
@@ -302,3 +303,78 @@ def test_one_series_a_study_is_chosen_by_the_rule_or_by_the_option(tmp_path):
     assert chosen("2") == ["2", ""]
     assert chosen("1.2.4") == ["4", ""]
     assert chosen("all") == chosen(None, one_per_study=False) == ["2", "3", "4", ""]
+
+
+@pytest.mark.parametrize("every", [1, 5])
+def test_a_study_uid_that_changes_along_a_series_does_not_split_it(tmp_path, every):
+    slices = dicom_slices(HU)
+    for i, dataset in enumerate(slices):
+        dataset.StudyInstanceUID = f"1.2.{i // every}"
+    assert_clean(save_dicom(tmp_path, slices))
+
+
+def test_slices_that_share_no_uid_or_no_folder_are_one_scan(tmp_path):
+    for i, dataset in enumerate(dicom_slices(HU)):
+        dataset.StudyInstanceUID = f"1.2.{i}"
+        save_dicom(tmp_path / "a" / str(i), [dataset])
+        dataset.SeriesInstanceUID = f"1.3.{i}"
+        save_dicom(tmp_path / "b", [dataset], str(i))
+    assert_clean(tmp_path / "a")
+    assert_clean(tmp_path / "b")
+
+
+@pytest.mark.parametrize("told_by", ["AcquisitionNumber", "order"])
+@pytest.mark.parametrize(
+    "slabs", [[(0, 15), (14, 30)], [(0, 16), (13, 30)], [(0, 11), (10, 21), (20, 30)]], ids=str
+)
+def test_slabs_that_overlap_a_little_are_one_scan(tmp_path, slabs, told_by):
+    whole = chest(30)
+    order = np.concatenate([np.arange(*slab) for slab in slabs])
+    slab = np.repeat(range(len(slabs)), np.ptp(slabs, axis=1))
+    slices = dicom_slices(whole[order] + np.int16(slab % 2)[:, None, None], z=-2.5 * order)
+    for dataset, number in zip(slices, slab.tolist(), strict=True):
+        dataset.AcquisitionNumber = number if told_by == "AcquisitionNumber" else 1
+    scan = read(save_dicom(tmp_path, slices))
+    np.testing.assert_array_equal(scan.positions_mm, -2.5 * np.arange(30))
+    np.testing.assert_allclose(scan.pixels(), whole, atol=1)
+
+
+PHASES = {
+    "TemporalPositionIdentifier": lambda phase, i: phase + 1,
+    "NominalPercentageOfCardiacPhase": lambda phase, i: 40.0 * phase,
+    "KVP": lambda phase, i: 80 + 30 * phase,
+    "ContrastBolusAgent": lambda phase, i: ["", "iodine", "late"][phase],
+    "ImageType": lambda phase, i: ["ORIGINAL", "PRIMARY", "AXIAL", f"V{phase}"],
+    "SeriesDescription": lambda phase, i: f"{phase}0%",
+    "TriggerTime": lambda phase, i: 450 * phase + i % 5,
+    "AcquisitionTime": lambda phase, i: f"12{phase:02}{i:02}",
+    "ContentTime": lambda phase, i: f"12{i:02}{phase:02}",
+}
+
+
+@pytest.mark.parametrize("keyword", PHASES)
+def test_phases_that_any_standard_tag_tells_apart_are_a_scan_each(tmp_path, keyword):
+    volumes = [chest(seed=phase) for phase in range(3)]
+    rng = np.random.default_rng(0)
+    for phase, pixels in enumerate(volumes):
+        for i, dataset in enumerate(dicom_slices(pixels, FrameOfReferenceUID="1.2", **ONE_SERIES)):
+            setattr(dataset, keyword, PHASES[keyword](phase, i))
+            dataset.XRayTubeCurrent = int(rng.integers(3))
+            save_dicom(tmp_path, [dataset], str(rng.integers(10**9)))
+    found = sorted(scan.pixels().tobytes() for scan in find_scans(tmp_path))
+    assert found == sorted(pixels.tobytes() for pixels in volumes)
+
+
+@pytest.mark.parametrize(
+    ("keyword", "values"),
+    [("FrameAcquisitionNumber", [1, 2]), ("FrameAcquisitionDateTime", ["2020", "2021"])],
+)
+def test_phases_in_one_enhanced_file_are_a_scan_each(tmp_path, keyword, values):
+    volumes = np.array([HU, chest(seed=1)])
+    frames = volumes.swapaxes(0, 1).reshape(-1, *HU.shape[1:])
+    whole = enhanced(dicom_slices(frames, z=np.repeat(-2.5 * np.arange(N), 2)))
+    for i, group in enumerate(whole.PerFrameFunctionalGroupsSequence):
+        group.FrameContentSequence = [Dataset()]
+        setattr(group.FrameContentSequence[0], keyword, values[i % 2])
+    found = find_scans(save_dicom(tmp_path, [whole]))
+    np.testing.assert_array_equal([scan.pixels() for scan in found], volumes)

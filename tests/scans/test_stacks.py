@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from ctsel.errors import ScanError
 from ctsel.scans.discovery.search import find_scans, read
-from ctsel.scans.formats.stacks.direction import starts_at_head
+from ctsel.scans.formats.direction import starts_at_head
 from ctsel.scans.options import ReadOptions
 from tests.writers import chest, windowed, write_dicom, write_stack
 

@@ -186,3 +186,86 @@ def test_3000_slices_take_little_more_memory_than_their_pixels(tmp_path, dtype):
     tracemalloc.stop()
     assert peak < 1.25 * pixels.nbytes
     assert retained < 0.05 * pixels.nbytes
+
+
+NRRD = """NRRD0004
+# a comment
+type: signed short int
+dimension: 3
+space: left-posterior-superior
+sizes: 48 40 12
+space directions: (0.7,0,0) (0,0.8,0) (0,0,-2.5)
+endian: little
+encoding: raw
+space origin: (0,0,0)
+"""
+METAIMAGE = """ObjectType = Image
+NDims = 3
+TransformMatrix = 1 0 0 0 1 0 0 0 -1
+ElementSpacing = 0.7 0.8 2.5
+DimSize = 48 40 12
+ElementType = MET_SHORT
+"""
+RAW = HU.astype("<i2").tobytes()
+IN_CM = "(0.07,0,0) (0,0.08,0) (0,0,-0.25)\nspace units: " + '"cm" ' * 3
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "data"),
+    [
+        ("encoding: raw", "Encoding: RAW\nByte Skip: 64", bytes(64) + RAW),
+        ("encoding: raw", "encoding: gzip\nbyte skip: -1", gzip.compress(bytes(10) + RAW)),
+        ("encoding: raw", "encoding: raw\nbyte skip:=7", RAW),
+        ("(0.7,0,0) (0,0.8,0)", "( 0.7, 0, 0 )  (0, 0.8, 0)", RAW),
+        ("space directions", "Space Directions", RAW),
+        ("left-posterior-superior", "LPS", RAW),
+        ("little", "BIG", HU.astype(">i2").tobytes()),
+        ("signed short int", "int32_t", HU.astype("<i4").tobytes()),
+        ("(0.7,0,0) (0,0.8,0) (0,0,-2.5)", IN_CM, RAW),
+    ],
+    ids=lambda value: value[:24] if isinstance(value, str) else "",
+)
+def test_a_nrrd_in_any_spelling_gives_the_same_scan(tmp_path, old, new, data):
+    (path := tmp_path / "a.nrrd").write_bytes(f"{NRRD.replace(old, new)}\n".encode() + data)
+    assert_clean(path)
+    np.testing.assert_array_equal(sitk.GetArrayFromImage(sitk.ReadImage(path)), HU)
+
+
+def test_a_nrrd_origin_in_another_case_counts(tmp_path):
+    header = NRRD.replace("space origin: (0,0,0)", "Space Origin: (1,2,3)")
+    (tmp_path / "a.nrrd").write_bytes(f"{header}\n".encode() + RAW)
+    assert read(tmp_path).affine[:3, 3].tolist() == [1, 2, 3]
+
+
+@pytest.mark.parametrize("suffix", ["nhdr", "mhd"])
+def test_a_data_file_may_have_any_letters_and_be_packed_afterwards(tmp_path, suffix):
+    header = f"{NRRD}data file: " if suffix == "nhdr" else f"{METAIMAGE}ElementDataFile = "
+    (tmp_path / f"Müller.{suffix}").write_bytes(f"{header}Müller A.raw\n".encode())
+    (raw := tmp_path / "Müller A.raw").write_bytes(RAW)
+    assert_clean(tmp_path)
+    raw.rename(f"{raw}.gz").write_bytes(gzip.compress(RAW))
+    assert_clean(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("lines", "data"),
+    [
+        ("CompressedData = True", gzip.compress(RAW)),
+        ("ElementSpacing = 0.07 0.08 0.25\nDistanceUnits = cm", RAW),
+        ("DistanceUnits = ?", RAW),
+    ],
+    ids=["gzip", "cm", "no unit"],
+)
+def test_variants_of_metaimage_give_the_same_scan(tmp_path, lines, data):
+    (tmp_path / "a.mha").write_bytes(
+        f"{METAIMAGE}{lines}\nElementDataFile = LOCAL\n".encode() + data
+    )
+    assert_clean(tmp_path)
+
+
+@pytest.mark.parametrize("scale", [(1, np.nan), (np.nan, np.nan), (0, 5), (np.inf, 0)])
+def test_a_nifti_scale_that_is_no_number_is_none(tmp_path, scale):
+    content = bytearray(write_nifti(tmp_path / "a.nii", HU).read_bytes())
+    content[112:120] = np.array(scale, "<f4").tobytes()
+    (tmp_path / "a.nii").write_bytes(content)
+    assert_clean(tmp_path)

@@ -25,9 +25,7 @@ def test_the_default_output_is_a_nifti_with_its_true_positions(workdir):
     assert sidecar["positions_mm"] == pytest.approx(scan.positions_mm[result["indices"]], abs=1e-3)
     image = sitk.ReadImage(output)
     assert np.array_equal(sitk.GetArrayFromImage(image), scan.pixels(result["indices"]))
-    ends = [image.TransformIndexToPhysicalPoint((0, 0, i))[2] for i in (0, 15)]
-    assert ends == pytest.approx(sidecar["positions_mm"][::15], abs=1e-3)
-    assert b"mean spacing" in nibabel.load(output).header["descrip"].item()
+    assert b"not in scanner coordinates" in nibabel.load(output).header["descrip"].item()
     assert sql("select method, m, range, encoder, length(weights_hash) from runs") == [
         ("css", 16, "lungs", "resnet18", 64)
     ]

@@ -114,7 +114,7 @@ def _survey_all(
     ]
     entries: list[Entry] = []
     parts: list[Part] = []
-    results = zip(jobs, map(survey, jobs), strict=True)
+    results = zip(jobs, map(survey, [(job, options) for job in jobs]), strict=True)
     for folder, chunks in groupby(results, lambda pair: pair[0][0]):
         whole = Survey()
         for (_, names), result in chunks:

@@ -17,6 +17,7 @@ from ctsel.scans.formats.stacks import image
 from ctsel.scans.formats.stacks.stack import Images
 from ctsel.scans.formats.volumes.nifti import HEADER_BYTES, is_nifti
 from ctsel.scans.formats.volumes.volume import volume_entry
+from ctsel.scans.options import ReadOptions
 from ctsel.scans.problem import Entry, NotAScan, Unopened, cause, unreadable
 
 HEAD_BYTES = 8192  # holds the whole header of most slices
@@ -59,19 +60,17 @@ class Survey:
         self.others += other.others
 
 
-def survey(listing: Listing) -> Survey:
-    folder, names = listing
+def survey(job: tuple[Listing, ReadOptions]) -> Survey:
+    (folder, names), options = job
     dicom = DicomSurvey(folder)
     found = Survey(orphans=dicom.orphans, others=dicom.others)
     for name in names:
         try:
-            _add(found, dicom, folder, name)
+            _add(found, dicom, folder, name, options)
         except NotAScan as error:
             found.skipped[str(error)] += 1
-        except ScanError as error:
-            found.orphans.append(str(error))
         except Exception as error:
-            reason = str(unreadable(name, cause(error)))
+            reason = str(error if isinstance(error, ScanError) else unreadable(name, cause(error)))
             if name.lower().endswith(extensions.IMAGES):
                 found.images[name] = reason
             elif format := _format_by_name(name):
@@ -87,7 +86,9 @@ def survey(listing: Listing) -> Survey:
     return found
 
 
-def _add(found: Survey, dicom: DicomSurvey, folder: Folder, name: str) -> None:
+def _add(
+    found: Survey, dicom: DicomSurvey, folder: Folder, name: str, options: ReadOptions
+) -> None:
     with folder.open(name) as stream:
         head = stream.read(HEAD_BYTES)
         raw = name.lower().endswith(extensions.RAW_VOXELS)  # Bare voxels may start like anything.
@@ -96,7 +97,7 @@ def _add(found: Survey, dicom: DicomSurvey, folder: Folder, name: str) -> None:
         elif image.image_format(head) and not raw:
             found.images[name] = image.read_header(name, stream, head, folder.stamp(name)[0])
         elif format := _format_by_content(head) or _format_by_name(name):
-            found.files.append(volume_entry(folder, name, format))
+            found.files.append(volume_entry(folder, name, format, options))
         elif name.lower().endswith(extensions.IMAGES):
             raise ValueError("it is no image" if head else "it is empty")
         elif not raw and _is_archive(name, head):

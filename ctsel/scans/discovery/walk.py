@@ -9,7 +9,8 @@ from zipfile import BadZipFile
 
 from ctsel.errors import ScanError, UsageError
 from ctsel.scans.formats import extensions
-from ctsel.scans.formats.folder import Folder, open_archive
+from ctsel.scans.formats.archive import open_archive
+from ctsel.scans.formats.folder import Folder
 from ctsel.scans.limits import MAX_FOLDER_DEPTH
 from ctsel.scans.problem import OWN_OUTPUT, Entry, NotAScan, Settled, Unopened, cause
 
@@ -102,8 +103,8 @@ class Walk:
     def archive(self, path: Path, root: Path) -> Iterator[Listing]:
         """The part of an archive that lies at `root`."""
         try:
-            members = open_archive(str(path)).namelist()
-        except (OSError, BadZipFile, ValueError, NotImplementedError) as error:
+            members = list(open_archive(str(path)).members)
+        except (OSError, BadZipFile, ValueError, RuntimeError) as error:
             reason = f"the ZIP archive cannot be read: {cause(error)}. Copy it again."
             self.leave(path, ScanError(reason))
             return

@@ -4,15 +4,12 @@ import os
 import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 from typing import IO
-from zipfile import ZipFile
 
 import xxhash
 
-from ctsel.errors import ScanError
-from ctsel.scans.limits import MAX_FILE_BYTES
+from ctsel.scans.formats.archive import open_archive
 
 CHUNK_BYTES = 2**20
 DIGITS = re.compile(r"([0-9]+)")
@@ -33,30 +30,20 @@ class Folder:
     def open(self, name: str) -> IO[bytes]:
         if not self.archive:
             return open(self.location + name, "rb", buffering=0)  # noqa: PTH123
-        archive = open_archive(self.archive)
-        member = archive.getinfo(self.location + name)
-        if member.file_size > MAX_FILE_BYTES:
-            raise ScanError(f"{name} unpacks to more than the limit of {MAX_FILE_BYTES >> 30} GiB.")
-        return archive.open(member)
+        return open_archive(self.archive).open(self.location + name)
+
+    def has(self, name: str) -> bool:
+        if self.archive:
+            return self.location + name in open_archive(self.archive).members
+        return (self.path / name).exists()
 
     def stamp(self, name: str) -> tuple[int, int, int]:
         """A file's size, a number that changes as it is written, and one that cannot be forged."""
         if self.archive:
-            member = open_archive(self.archive).getinfo(self.location + name)
+            member = open_archive(self.archive).members[self.location + name]
             return member.file_size, member.CRC, 0
         status = os.stat(self.location + name)  # noqa: PTH116
         return status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
-def open_archive(path: str) -> ZipFile:
-    # Keyed by process, because a forked worker would share the file's read position.
-    status = os.stat(path)  # noqa: PTH116
-    return _open_archive(path, status.st_size, status.st_ctime_ns, os.getpid())
-
-
-@lru_cache(maxsize=4)
-def _open_archive(path: str, *_identity: int) -> ZipFile:
-    return ZipFile(path)
 
 
 def content_hash(files: Iterable[tuple[Folder, str]]) -> str:

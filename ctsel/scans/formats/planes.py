@@ -3,13 +3,14 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 
 from ctsel.cores import threads
+from ctsel.scans.formats.unconfirmed import Unconfirmed, sampled
 from ctsel.scans.geometry import Orientation
 from ctsel.scans.hounsfield import looks_hounsfield, not_hounsfield
 from ctsel.scans.scan import Indices, Pixels, Source
@@ -38,6 +39,8 @@ class PlaneSource(Source):
     """Hounsfield units stored plane by plane, along any axis."""
 
     orientation: Orientation
+    unconfirmed: Unconfirmed | None = field(default=None, kw_only=True)
+    windowed: bool = field(default=False, kw_only=True)
     remedy: ClassVar[str] = "Use the scan as the scanner wrote it, not windowed or normalised."
 
     @abstractmethod
@@ -45,7 +48,21 @@ class PlaneSource(Source):
         """Call `put` for each of these planes, which are distinct and ascending."""
 
     def read(self, indices: Indices) -> Pixels:
-        pixels = self.unchecked(indices)
+        if not self.unconfirmed or vars(self).get("confirmed"):
+            return self._in_its_units(self.unchecked(indices))
+        from ctsel.scans.formats.anatomy import check_anatomy  # imports OpenCV
+
+        # The slices that show the anatomy come along, since a second pass would unpack again.
+        n = self.orientation.shape[0]
+        both = np.concatenate([indices, np.setdiff1d(sampled(n), indices)])
+        pixels = self._in_its_units(self.unchecked(both))
+        check_anatomy(pixels[(both == sampled(n)[:, None]).argmax(axis=1)], n, self.unconfirmed)
+        vars(self)["confirmed"] = True
+        return pixels if len(both) == len(indices) else pixels[: len(indices)].copy()
+
+    def _in_its_units(self, pixels: Pixels) -> Pixels:
+        if self.windowed:
+            return pixels.clip(0, 255, out=pixels).astype(np.uint8)
         # A few slices may hold no air or no tissue, so only the whole scan can be refused.
         if len(pixels) and not looks_hounsfield(pixels):
             sample = self.unchecked(spread(self.orientation.shape[0]))

@@ -1,7 +1,7 @@
 """Take apart acquisitions that share a series and overlap along the body."""
 
-from collections.abc import Iterator
-from itertools import pairwise
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -13,10 +13,13 @@ from ctsel.scans.scan import Indices
 
 SAME_PLACE_MM = 0.01
 EVEN_TOLERANCE = 0.1  # of the usual step
+MAX_SLAB_OVERLAP = 0.3  # of the shorter slab
 MIN_PASS_SLICES = 4
 MIN_EVEN_SHARE = 0.75  # of a pass: it allows a missing slice, but not shuffled numbers
 
 Labels = NDArray[Any]
+More = Callable[[Indices], Iterable[Labels]]
+"""Further labels for the slices at these indices, which cost reading their headers again."""
 
 
 def even_share(steps: Matrix) -> float:
@@ -25,24 +28,36 @@ def even_share(steps: Matrix) -> float:
     return np.count_nonzero(np.abs(steps - usual) < EVEN_TOLERANCE * abs(usual)) / len(steps)
 
 
+def is_a_volume(steps: Matrix) -> bool:
+    """Whether slices with these steps between them are enough, and evenly spaced."""
+    if len(steps) + 1 < MIN_PASS_SLICES:
+        return False
+    return bool(steps.min() >= SAME_PLACE_MM and even_share(steps) > MIN_EVEN_SHARE)
+
+
 def separate(
-    depth: Matrix, instance: Labels, tags: list[Labels], hints: list[Labels]
+    depth: Matrix, instance: Labels, tags: list[Labels], hints: list[Labels], more: More
 ) -> list[Indices]:
     """Indices into ascending `depth` for each volume; nearly always there is one.
 
     Slices that differ in one of `tags` are never interleaved. `hints` may vary within one
-    acquisition, so they are tried only on slices that plainly are several.
+    acquisition, so they are tried only on slices that plainly are several; so is `more`.
     """
     repeats = _repeats(depth)
     mixed = repeats or _zigzags(instance)
-    for labels in (*tags, _passes(depth, instance), *(hints if mixed else ())):
+    last = chain(hints, more(np.arange(len(depth)))) if mixed else ()
+    for labels in chain(tags, [passes(depth, instance)], last):
         volumes = list(_chains(depth, labels))
         if 1 < len(volumes) <= len(depth) // 2:
             return [
                 v[part]
                 for v in volumes
                 for part in separate(
-                    depth[v], instance[v], [t[v] for t in tags], [h[v] for h in hints]
+                    depth[v],
+                    instance[v],
+                    [t[v] for t in tags],
+                    [h[v] for h in hints],
+                    _within(more, v),
                 )
             ]
     if not mixed:
@@ -52,6 +67,24 @@ def separate(
         f"it holds overlapping acquisitions that no tag tells apart: {sign}. "
         "Put each acquisition in a folder of its own."
     )
+
+
+def stitched(depth: Matrix, volumes: list[Indices]) -> list[Indices]:
+    """One volume if these are slabs in a row that overlap a little; else the same volumes."""
+    slabs = sorted(volumes, key=lambda volume: depth[volume[0]])
+    kept = slabs[:1]
+    for below, above in pairwise(depth[slab] for slab in slabs):
+        overlap = below[-1] - above[0]
+        if min(len(below), len(above)) < 2 or overlap > MAX_SLAB_OVERLAP * min(
+            np.ptp(below), np.ptp(above)
+        ):
+            return volumes
+        kept.append(slabs[len(kept)][above >= below[-1] + (below[-1] - below[-2]) / 2])
+    return [np.concatenate(kept)]
+
+
+def _within(more: More, subset: Indices) -> More:
+    return lambda indices: more(subset[indices])
 
 
 def _repeats(depth: Matrix) -> int:
@@ -72,7 +105,7 @@ def _chains(depth: Matrix, labels: Labels) -> Iterator[Indices]:
     yield np.sort(order[start:])
 
 
-def _passes(depth: Matrix, instance: Labels) -> Labels:
+def passes(depth: Matrix, instance: Labels) -> Labels:
     """Label each sweep of the table, if the instance numbers show a few steady ones."""
     labels = np.zeros(len(depth), int)
     order = np.argsort(instance, kind="stable")

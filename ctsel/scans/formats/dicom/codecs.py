@@ -16,7 +16,8 @@ CODECS = {
     f"{SYNTAX}5": "dicomrle",
 }
 END_OF_IMAGE = b"\xff\xd9"
-MAX_TRAILING_BYTES = 16
+# The marker that leads to the precision, how far behind it that lies, and what it lacks.
+PRECISION_AT = {"jpegls": (b"\xff\xf7", 4, 0), "jpeg2k": (b"\xff\x4f\xff\x51", 42, 1)}
 RLE_HEADER_BYTES = 64
 
 
@@ -77,13 +78,19 @@ class Encoding(NamedTuple):
             _check_segments(data, np.dtype(self.dtype).itemsize)
             return np.frombuffer(imagecodecs.dicomrle_decode(data, self.dtype), self.dtype)
         # These decoders fill in what is missing without complaint.
-        if END_OF_IMAGE not in data.rstrip(b"\0")[-MAX_TRAILING_BYTES:]:
+        if (end := data.rfind(END_OF_IMAGE)) < 0:
             raise ValueError("its compressed pixels are truncated")
-        image: Pixels = getattr(imagecodecs, f"{codec}_decode")(data)
+        image: Pixels = getattr(imagecodecs, f"{codec}_decode")(data[: end + len(END_OF_IMAGE)])
         if image.shape != (self.rows, self.columns):
             raise ValueError("its compressed pixels have another size than its header gives")
         if codec == "jpeg8" and self._ran_out(image):
             raise ValueError("its compressed pixels are corrupt")
+        if codec in PRECISION_AT:  # The sign lies in the stream's top bit, whatever BitsStored is.
+            marker, behind, lacking = PRECISION_AT[codec]
+            bits = (data[data.index(marker) + behind] & 0x7F) + lacking
+            if bits < self.bits_stored:
+                narrow = self._replace(bits_stored=bits, top_bit=bits)
+                return narrow._stored_bits(image.astype(self.dtype[1:]))
         return image
 
     def _ran_out(self, image: Pixels) -> bool:

@@ -26,6 +26,7 @@ NAMES = {
     0x0010_0030: "PatientBirthDate",
     0x0018_0050: "SliceThickness",
     0x0018_1210: "ConvolutionKernel",
+    0x0018_937C: "MonoenergeticEnergyEquivalent",
     0x0020_000D: "StudyInstanceUID",
     0x0020_000E: "SeriesInstanceUID",
     0x0020_0011: "SeriesNumber",
@@ -33,8 +34,12 @@ NAMES = {
     0x0020_0013: "InstanceNumber",
     0x0020_0032: "ImagePositionPatient",
     0x0020_0037: "ImageOrientationPatient",
+    0x0020_0100: "TemporalPositionIdentifier",
     0x0020_9056: "StackID",
     0x0020_9128: "TemporalPositionIndex",
+    0x0020_9156: "FrameAcquisitionNumber",
+    0x0020_9241: "NominalPercentageOfCardiacPhase",
+    0x0020_9245: "NominalPercentageOfRespiratoryPhase",
     0x0028_0004: "PhotometricInterpretation",
     0x0028_0008: "NumberOfFrames",
     0x0028_0010: "Rows",
@@ -54,11 +59,11 @@ NAMES = {
     0x5200_9230: "PerFrameFunctionalGroupsSequence",
 }
 FUNCTIONAL_GROUPS = {0x5200_9229, 0x5200_9230}
-# Reconstruction, content, position, orientation, measures, rescale, and the
-# unassigned attributes of converted images. Each has one item, merged into its frame's.
+# Reconstruction, content, position, orientation, measures, rescale, the unassigned attributes of
+# converted images, cardiac and respiratory phase, energy. The one item is merged into its frame's.
 MACROS = {
     *(0x0018_9314, 0x0020_9111, 0x0020_9113, 0x0020_9116, 0x0028_9110),
-    *(0x0028_9145, 0x0020_9170, 0x0020_9171),
+    *(0x0028_9145, 0x0020_9170, 0x0020_9171, 0x0018_9118, 0x0020_9253, 0x0018_9364),
 }
 AFTER_FILE_META, PIXEL_DATA = 0x0003_0000, 0x7FE0_0010
 ITEM, SEQUENCE_END = 0xFFFE_E000, 0xFFFE_E0DD

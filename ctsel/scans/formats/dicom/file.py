@@ -3,9 +3,12 @@
 from itertools import pairwise
 from typing import IO
 
-from ctsel.scans.formats.dicom import elements
+import numpy as np
+
+from ctsel.scans.formats.dicom import elements, tolerant
+from ctsel.scans.formats.dicom.codecs import Encoding
 from ctsel.scans.formats.dicom.elements import Elements, Incomplete, Parser
-from ctsel.scans.formats.inflate import inflating
+from ctsel.scans.formats.inflate import inflating, read_exactly
 from ctsel.scans.limits import MAX_HEADER_BYTES
 
 PREAMBLE = 128
@@ -15,7 +18,7 @@ DEFLATED_UID = "1.2.840.10008.1.2.1.99"
 FRAME_STARTS = (b"\xff\xd8\xff", b"\xff\x4f\xff")  # JPEG and JPEG-LS; JPEG 2000
 MAX_FIRST_LENGTH = 256
 MAX_CODEC_OVERHEAD = 2**20
-MAX_EXCESS_BYTES = 16  # after the pixels; more suggests that the stated size is wrong
+MAX_SPARE_SHARE = 1 / 16  # of a frame; more that is no mere filling suggests a wrong size
 
 
 def has_magic(head: bytes) -> bool:
@@ -57,6 +60,24 @@ class DicomFile:
     def read_header(self) -> None:
         """Fill `found`, which keeps what came before any damage."""
         at = self._walk(self.read_meta(ahead=len(self.head)), elements.PIXEL_DATA)
+        self._arrive(at)
+
+    def read_header_tolerantly(self) -> bool:
+        """Let pydicom try a little-endian header that `read_header` could not follow."""
+        if text(self.found.get("TransferSyntaxUID")) in (DEFLATED_UID, BIG_ENDIAN_UID):
+            return False
+        self.head += self.stream.read(max(0, min(self.size, MAX_HEADER_BYTES) - len(self.head)))
+        try:
+            plain, at = tolerant.rewritten(self.head)
+            self.parser = self._parser(at)
+            self._arrive(at)
+        except Exception:  # It raises every kind on bad bytes; the first error says more.
+            return False
+        self.found = {name: raw for name, raw in self.found.items() if name == "TransferSyntaxUID"}
+        elements.IMPLICIT.dataset(plain, self.found, 0, len(plain))
+        return True
+
+    def _arrive(self, at: int) -> None:
         group, element, _ = self.parser.without_vr(self.head, at)
         if group << 16 | element != elements.PIXEL_DATA:
             raise ValueError("its header is corrupt or leads to no pixels")
@@ -85,8 +106,9 @@ class DicomFile:
         big = text(self.found.get("TransferSyntaxUID")) == BIG_ENDIAN_UID
         return elements.BIG_ENDIAN if big else elements.EXPLICIT
 
-    def frame_spans(self, frames: int, frame_bytes: int) -> tuple[list[tuple[int, int]], bool]:
+    def frame_spans(self, frames: int, encoding: Encoding) -> tuple[list[tuple[int, int]], bool]:
         """Each frame's first and last byte, and whether they are encapsulated."""
+        frame_bytes = encoding.frame_bytes
         start = self.pixels_at + (12 if self.parser.explicit else 8)
         (length,) = self.parser.long_length(self.head, start - 4)
         if length == elements.UNDEFINED:
@@ -95,11 +117,28 @@ class DicomFile:
                 raise ValueError("its compressed pixels are larger than its size allows")
             return spans, True
         needed = frames * frame_bytes
-        if not needed <= length <= needed + MAX_EXCESS_BYTES:
+        if length < needed or (
+            length > needed + 1 and not self._is_spare(start, needed, length, encoding)
+        ):
             raise ValueError(f"it holds {length:,} bytes of pixels, but its size needs {needed:,}")
         if (self.size or self.stream.seek(start + length)) < start + length:
             raise ValueError("it is truncated inside its pixels")
         return list(pairwise(range(start, start + needed + 1, frame_bytes))), False
+
+    def _is_spare(self, start: int, needed: int, length: int, encoding: Encoding) -> bool:
+        """Whether the bytes after the pixels are filling, and no sign of wider or more rows."""
+        if length >= needed + encoding.frame_bytes:
+            return False
+        data = self.head[start : start + length]
+        if len(data) < length:
+            self.stream.seek(start + len(data))
+            data += read_exactly(self.stream, length - len(data))
+        if any(data[needed:]) and length - needed > MAX_SPARE_SHARE * encoding.frame_bytes:
+            return False
+        values = np.frombuffer(data, encoding.dtype, length // int(encoding.dtype[2:])).astype("f4")
+        wider, rest = divmod(len(values), needed // encoding.frame_bytes * encoding.rows)
+        stated, other = (np.abs(values[n:] - values[:-n]).mean() for n in (encoding.columns, wider))
+        return bool(rest or stated <= other)  # Each row resembles the one above it.
 
     def _fragment_spans(self, at: int, frames: int) -> list[tuple[int, int]]:
         items = []

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -18,7 +19,8 @@ from ctsel.scans.formats.dicom.file import DicomFile, text
 from ctsel.scans.limits import check_shape
 
 UNIT_TOLERANCE = 0.02  # how far direction cosines may be from orthonormal
-HOUNSFIELD_TYPES = {"", "HU", "US", "HOUNSFIELDUNIT", "HOUNSFIELDUNITS"}  # US: unspecified
+# The standard leaves RescaleType open, so only the other quantities are listed (PS3.3, C.11.1.1.2).
+OTHER_UNITS = re.compile(r"OD|EDW?|PCT|HUMOD|Z?EFF(ECTIVE)?Z?|\d*[MU]?G(ML|CM3|CC)|PERCENT")
 
 Frames = NDArray[np.void]
 FRAME_FIELDS = [
@@ -92,7 +94,7 @@ def frames_of(file: DicomFile, name: str, stamp: tuple[int, ...]) -> Iterator[tu
     n = int(_number(found.get("NumberOfFrames"), 1)) or 1
     encoding = _encoding(file.parser.order, *map(found.get, _ENCODING_NAMES))
     check_shape((n, encoding.rows, encoding.columns))
-    spans, encapsulated = file.frame_spans(n, encoding.frame_bytes)
+    spans, encapsulated = file.frame_spans(n, encoding)
     encoding.check(encapsulated=encapsulated)
     uid = found.get("SOPInstanceUID", b"").strip(b"\0 ")
     shared = (found.get("SharedFunctionalGroupsSequence") or [{}])[0]
@@ -100,7 +102,7 @@ def frames_of(file: DicomFile, name: str, stamp: tuple[int, ...]) -> Iterator[tu
     if len(groups) != n:
         raise ScanError(f"{name} gives no position for each of its frames. Export it again.")
     for i, (group, span) in enumerate(zip(groups, spans, strict=True)):
-        frame = found | shared | group if group else found
+        frame = found | shared | group if group or shared else found
         position = _numbers(frame.get("ImagePositionPatient"), 3, "ImagePositionPatient")
         row = (
             os.fsencode(name),
@@ -110,7 +112,7 @@ def frames_of(file: DicomFile, name: str, stamp: tuple[int, ...]) -> Iterator[tu
             _slope(frame),
             _number(frame.get("RescaleIntercept"), math.nan),
             i if n > 1 else _label(frame.get("InstanceNumber")),
-            _label(frame.get("AcquisitionNumber")),
+            _label(frame.get("AcquisitionNumber")) + _unsigned(frame.get("FrameAcquisitionNumber")),
             span,
             0,
         )
@@ -147,14 +149,16 @@ def _encoding(order: str, syntax: bytes | None, *raw: bytes | None) -> Encoding:
 
 _LAYOUT_NAMES = (
     *("ImageOrientationPatient", "PixelSpacing", "SliceThickness", "RescaleType"),
-    *("ConvolutionKernel", "StackID", "TemporalPositionIndex"),
+    *("ConvolutionKernel", "StackID", "TemporalPositionIndex", "TemporalPositionIdentifier"),
+    *("NominalPercentageOfCardiacPhase", "NominalPercentageOfRespiratoryPhase"),
+    "MonoenergeticEnergyEquivalent",
 )
 
 
 @lru_cache(maxsize=64)
 def _layout(encoding: Encoding, *raw: bytes | None) -> Layout:
     orientation, spacing, thickness, units, *variant = raw
-    if text(units).upper().replace(" ", "").replace("_", "") not in HOUNSFIELD_TYPES:
+    if OTHER_UNITS.fullmatch(re.sub("[^A-Z0-9]", "", text(units).upper())):
         raise ScanError(
             f"its values are in {text(units)!r}, not Hounsfield units. Use a conventional series."
         )
@@ -181,6 +185,10 @@ def _number(raw: bytes | None, default: float) -> float:
     if not math.isfinite(value := float(raw)):
         raise ValueError("its header holds a number that is not finite")
     return value
+
+
+def _unsigned(raw: bytes | None) -> int:
+    return int.from_bytes(raw[:2], "little") if raw else 0
 
 
 def _label(raw: bytes | None) -> float:

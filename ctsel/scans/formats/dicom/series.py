@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +12,17 @@ import numpy as np
 import xxhash
 
 from ctsel.errors import ScanError
-from ctsel.scans.formats.dicom.acquisitions import MIN_PASS_SLICES, SAME_PLACE_MM, separate
+from ctsel.scans.formats.dicom.acquisitions import SAME_PLACE_MM, Labels, separate, stitched
 from ctsel.scans.formats.dicom.header import Frames, Series
+from ctsel.scans.formats.dicom.phases import phase_labels
+from ctsel.scans.formats.dicom.scattered import rejoined
 from ctsel.scans.formats.dicom.source import Piece, frame_bytes, open_frame
 from ctsel.scans.formats.dicom.survey import Part
+from ctsel.scans.formats.dicom.tolerant import standard_tags
 from ctsel.scans.formats.dicom.volume import MIN_IMAGES_TO_TURN, is_axial, normal_of, volume
 from ctsel.scans.formats.folder import common_folder
 from ctsel.scans.options import ReadOptions
-from ctsel.scans.problem import Entry, NotAScan, Settled, count
+from ctsel.scans.problem import Entry, NotAScan, Settled, count, reading
 from ctsel.scans.scan import Indices, Scan
 
 SAME_DIRECTION = 0.01  # largest difference between direction cosines
@@ -28,22 +32,10 @@ MAX_SCOUTS = 3
 def dicom_entries(parts: list[Part], options: ReadOptions) -> list[Entry]:
     """One entry for each volume, and for each thing left out or refused."""
     groups = defaultdict(list)
-    for part in _rejoined(parts):
+    for part in rejoined(parts):
         uid, study, patient, number, description, _, person = part.series
         groups[study, patient, person, uid or (part.folder, number, description)].append(part)
     return [entry for group in groups.values() for entry in _series_entries(group, options)]
-
-
-def _rejoined(parts: list[Part]) -> Iterator[Part]:
-    """Blank the series UIDs where an anonymiser has given each slice its own."""
-    alike = defaultdict(list)
-    for part in parts:
-        alike[part.folder, part.series._replace(uid="")].append(part)
-    for (_, series), group in alike.items():
-        arrays = [frames for part in group for frames in part.frames.values()]
-        places = {frames["position"].tobytes() for frames in arrays if len(frames) == 1}
-        scattered = len(places) == len(arrays) >= MIN_PASS_SLICES
-        yield from (replace(part, series=series) if scattered else part for part in group)
 
 
 def _series_entries(parts: list[Part], options: ReadOptions) -> Iterator[Entry]:
@@ -104,7 +96,16 @@ def _stack_entries(
         labels([piece.folder.archive + piece.folder.location for piece in pieces]),
         labels([piece.layout.thickness_mm for piece in pieces]),
     ]
-    volumes = separate(frames["position"] @ normal, frames["instance"], tags, hints)
+    depth = frames["position"] @ normal
+
+    def more(indices: Indices) -> Iterator[Labels]:
+        yield from phase_labels(depth[indices], _standard_tags(pieces, frames[indices]))
+
+    alike = defaultdict(list)
+    for members in separate(depth, frames["instance"], tags, hints, more):
+        layout = pieces[frames["piece"][members[0]]].layout
+        alike[layout.variant, layout.spacing_mm, layout.encoding.frame_bytes].append(members)
+    volumes = [members for slabs in alike.values() for members in stitched(depth, slabs)]
     uids = frames["uid"]
     uid = series.uid if uids.all() and len(set(uids.tolist())) == len(uids) else ""
     for i, members in enumerate(volumes, 1):
@@ -115,6 +116,19 @@ def _stack_entries(
         except ScanError as error:
             entry = _entry(named, path, error)
         yield replace(entry, one_file=path.name == os.fsdecode(frames["name"][members[0]]))
+
+
+def _standard_tags(pieces: list[Piece], frames: Frames) -> list[dict[str, str]]:
+    @cache
+    def of_file(piece: int, name: str) -> list[dict[str, str]]:
+        with reading(name), pieces[piece].folder.open(name) as stream:
+            return standard_tags(stream)
+
+    files = (of_file(frame["piece"], os.fsdecode(frame["name"])) for frame in frames)
+    # In a file of several frames, `instance` is the frame's index.
+    return [
+        tags[int(i) if tags[1:] else 0] for tags, i in zip(files, frames["instance"], strict=True)
+    ]
 
 
 def _by_direction(pieces: list[Piece], frames: Frames) -> list[Frames]:

@@ -58,8 +58,11 @@ class DicomSurvey:
     def _frames(self, file: DicomFile, name: str, stamp: tuple[int, ...]) -> list[Any]:
         try:
             file.read_header()
-        finally:  # A report has no pixels to reach, and damage to it harms no scan.
-            check_kind(file.found, whole=bool(file.pixels_at))
+        except Exception:  # A report has no pixels to reach, and damage to it harms no scan.
+            check_kind(file.found, whole=False)
+            if not file.read_header_tolerantly():
+                raise
+        check_kind(file.found, whole=True)
         return list(header.frames_of(file, name, stamp))
 
     def parts(self) -> list[Part]:

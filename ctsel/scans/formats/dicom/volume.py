@@ -8,6 +8,7 @@ from ctsel.errors import ScanError
 from ctsel.scans.formats.dicom.acquisitions import even_share
 from ctsel.scans.formats.dicom.header import Frames, Layout, Series
 from ctsel.scans.formats.dicom.source import DicomSource, Piece
+from ctsel.scans.formats.unconfirmed import unconfirmed
 from ctsel.scans.geometry import Matrix, Orientation, check_gaps, even_positions
 from ctsel.scans.options import ReadOptions
 from ctsel.scans.scan import Scan
@@ -66,7 +67,13 @@ def volume(
         path=path,
         format="dicom",
         shape=orientation.shape,
-        source=DicomSource(orientation, tuple(pieces), frames, uid),
+        source=DicomSource(
+            orientation,
+            tuple(pieces),
+            frames,
+            uid,
+            unconfirmed=unconfirmed(affine, orientation.shape, placeless=False),
+        ),
         positions_mm=positions,
         affine=affine,
         series=series.number,

@@ -12,7 +12,13 @@ from ctsel.errors import ScanError
 from ctsel.scans.formats.folder import Folder, content_hash
 from ctsel.scans.formats.planes import in_threads, spread
 from ctsel.scans.formats.stacks.image import Header, grey, read_image
-from ctsel.scans.hounsfield import looks_hounsfield, looks_like_labels, not_hounsfield, rescale
+from ctsel.scans.hounsfield import (
+    black_and_white,
+    looks_hounsfield,
+    looks_like_labels,
+    not_hounsfield,
+    rescale,
+)
 from ctsel.scans.options import ReadOptions
 from ctsel.scans.problem import Derived, reading
 from ctsel.scans.scan import Indices, Pixels, Source
@@ -21,17 +27,6 @@ DIRECTION_SLICES = 12
 MAX_GREY_SPREAD = 16  # between channels; JPEG leaves a little
 MIN_COLOUR_SHARE = 0.002  # below it, JPEG noise
 MAX_COLOUR_SHARE = 0.05  # up to it, a caption or an outline on a grey image
-JPEG_RINGING = 32
-MIN_MID_GREY_SHARE = 0.1  # of what is white
-
-
-def _black_and_white(image: Pixels) -> bool:
-    """A mask saved as JPEG has many grey levels, but hardly any in the middle."""
-    white = np.count_nonzero(image > 255 - JPEG_RINGING)
-    middle = np.count_nonzero(image > JPEG_RINGING) - white
-    return image.dtype == np.uint8 and bool(
-        middle < MIN_MID_GREY_SHARE * min(white, image.size - white)
-    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +70,7 @@ class StackSource(Source):
                 doubt = f"{n} colour images, such as previews or overlays"
             if coloured > MAX_COLOUR_SHARE:
                 raise Derived(doubt)
-            if not (looks_like_labels(grey(image)) or _black_and_white(grey(image))):
+            if not (looks_like_labels(grey(image)) or black_and_white(grey(image))):
                 break
         else:
             raise Derived(f"{n} masks or blank images")
@@ -94,7 +89,7 @@ class StackSource(Source):
     def _direction(self) -> tuple[str, str]:
         if self.options.stack_direction != "auto":
             return self.options.stack_direction, "--stack-direction"
-        from ctsel.scans.formats.stacks.direction import starts_at_head  # imports OpenCV
+        from ctsel.scans.formats.direction import starts_at_head  # imports OpenCV
 
         head_first = starts_at_head(self._decode(spread(len(self.names), DIRECTION_SLICES)))
         if head_first is None:

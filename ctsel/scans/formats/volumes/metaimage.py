@@ -1,12 +1,13 @@
 """MetaImage headers (.mha, .mhd): lines of `key = value`, in LPS."""
 
 import io
+import os
 from typing import IO
 
 import numpy as np
 
 from ctsel.scans.formats.volumes.source import Array
-from ctsel.scans.geometry import Matrix
+from ctsel.scans.geometry import Matrix, millimetres
 
 MAX_HEADER_BYTES = 2**20
 TYPES = {
@@ -26,7 +27,7 @@ SYNONYMS = {
 def read_metaimage(name: str, stream: IO[bytes]) -> tuple[Array, Matrix | None]:
     text, header = io.BytesIO(stream.read(MAX_HEADER_BYTES)), {}
     for line in text:
-        key, _, value = (part.strip() for part in line.decode(errors="replace").partition("="))
+        key, _, value = (part.strip() for part in os.fsdecode(line).partition("="))
         header[SYNONYMS.get(key, key)] = value
         if key == "ElementDataFile":
             break
@@ -37,7 +38,7 @@ def read_metaimage(name: str, stream: IO[bytes]) -> tuple[Array, Matrix | None]:
         return np.array(header.get(key, default).split(), float)
 
     def is_set(key: str) -> bool:
-        return header.get(key, "").lower() in ("true", "1")
+        return header.get(key, "").lower().startswith(("t", "1"))
 
     local = header["ElementDataFile"].upper() == "LOCAL"
     channels = int(header.get("ElementNumberOfChannels", 1))
@@ -57,4 +58,5 @@ def read_metaimage(name: str, stream: IO[bytes]) -> tuple[Array, Matrix | None]:
     affine = np.eye(4)
     affine[:3, :3] = (numbers("TransformMatrix").reshape(n, n).T * spacing)[:3, :3]
     affine[:3, 3] = numbers("Offset", "0 0 0")[:3]
+    affine[:3] *= millimetres(header.get("DistanceUnits", ""))
     return array, affine

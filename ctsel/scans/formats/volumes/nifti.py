@@ -40,7 +40,9 @@ def read_nifti(name: str, stream: IO[bytes]) -> tuple[Array, Matrix | None]:
         name = name.replace(".hdr", ".img").replace(".HDR", ".IMG")
     else:
         skip = max(skip, MIN_OFFSET)
-    slope, intercept = header.get_slope_inter()
+    slope, intercept = np.nan_to_num(
+        [header["scl_slope"], header["scl_inter"]], posinf=0, neginf=0
+    ).tolist()
     array = Array(
         name=name,
         shape=header.get_data_shape()[::-1],
@@ -48,7 +50,7 @@ def read_nifti(name: str, stream: IO[bytes]) -> tuple[Array, Matrix | None]:
         compression=compression,
         skip=skip,
         slope=slope or 1.0,
-        intercept=intercept or 0.0,
+        intercept=intercept if slope else 0.0,
     )
     return array, _affine(header)
 
@@ -71,16 +73,33 @@ def _affine(header: Any) -> Matrix | None:
 
 
 def write_nifti(
-    path: Path, pixels: Pixels, affine_lps: Matrix | None, description: str = ""
+    path: Path,
+    pixels: Pixels,
+    affine_lps: Matrix | None,
+    description: str = "",
+    *,
+    placed: bool = True,
 ) -> None:
-    """Write (slices, rows, columns). Without an affine the header claims no geometry."""
+    """Write (slices, rows, columns). Without an affine the header claims no geometry.
+
+    Unless `placed`, it keeps the directions and sizes, but claims no place in the scanner.
+    """
     import nibabel
 
     affine = None if affine_lps is None else LPS_TO_RAS @ affine_lps
     image = nibabel.Nifti1Image(pixels.T, affine)
     if affine is not None:
-        image.set_sform(affine, "scanner")
-        image.set_qform(affine, "scanner")
+        image.set_qform(affine)
+        upright = image.get_qform()  # A qform cannot hold the shear of a tilted gantry.
+        if placed:
+            image.set_sform(affine, "scanner")
+            image.set_qform(
+                affine, "scanner" if np.allclose(upright, affine, atol=1e-3) else "unknown"
+            )
+        else:
+            upright[:3, 3] = 0
+            image.set_sform(upright, "aligned")
+            image.set_qform(upright, "aligned")
         image.header.set_xyzt_units("mm")
     image.header["descrip"] = description.encode()
     image.to_filename(path)

@@ -4,8 +4,10 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import ClassVar
 
 import numpy as np
+import xxhash
 
 from ctsel.errors import ScanError
 from ctsel.scans.formats.folder import CHUNK_BYTES, Folder, content_hash
@@ -57,6 +59,12 @@ class VolumeSource(PlaneSource):
     name: str
     array: Array
     stamp: tuple[int, ...]
+    offset: int = 0
+    """The user's, for a file that lacks its intercept."""
+    remedy: ClassVar[str] = (
+        "If it lacks its intercept, give --stack-offset, often -1024. "
+        "Otherwise use the scan as the scanner wrote it, not normalised."
+    )
 
     def decode(self, planes: list[int], put: Put) -> None:
         array = self.array
@@ -64,10 +72,15 @@ class VolumeSource(PlaneSource):
             if self.folder.stamp(array.name)[:2] != self.stamp:
                 raise ScanError("it has changed since its header was read. Run this again.")
         for plane, stored in zip(planes, array.planes(self.folder, planes), strict=True):
-            put(plane, partial(rescale, stored, array.slope, array.intercept))
+            put(plane, partial(rescale, stored, array.slope, array.intercept + self.offset))
 
     def key(self) -> str:
         return self._key
+
+    def fingerprint(self) -> str:
+        if not self.offset:
+            return self.key()
+        return xxhash.xxh3_128_hexdigest(f"{self.key()} {self.offset}".encode())
 
     @cached_property
     def _key(self) -> str:

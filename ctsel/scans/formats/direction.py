@@ -1,4 +1,4 @@
-"""Which end of a stack is the head, from the shape of the lungs."""
+"""Which end of a run of slices is the head, from the shape of the lungs."""
 
 import cv2
 import numpy as np
@@ -12,6 +12,7 @@ SIDE = 96
 MIN_OF_LARGEST = 0.15  # of the largest lung area; less may be the trachea or bowel gas
 MIN_LUNG_SLICES = 3
 MIN_EVIDENCE = 0.03
+MIN_DIP = 0.45  # between two lungs
 MIDDLE = slice(SIDE // 3, -SIDE // 3)
 BLACK_GREY = 16
 FRAME = ((0, 0), (1, 1), (1, 1))
@@ -19,12 +20,22 @@ LUNG_GREY, TISSUE_GREY = np.uint8(90), np.uint8(235)  # in the lung window
 
 
 def starts_at_head(pixels: Pixels) -> bool | None:
-    """Toward the base the lungs lie further apart and further back. None if they do not tell."""
-    lungs = find_lungs(from_array(_as_lung_window(lung_window(resize(pixels, SIDE, SIDE))))).mask
+    """None if the lungs do not tell."""
+    evidence = head_evidence(lungs_in(resize(pixels, SIDE, SIDE)))
+    return None if abs(evidence) < MIN_EVIDENCE else evidence > 0
+
+
+def lungs_in(small: Pixels) -> Pixels:
+    """The lungs in a few slices of `SIDE` pixels, whatever their spacing and window."""
+    return find_lungs(from_array(_as_lung_window(lung_window(small)))).mask[:, 1:-1, 1:-1]
+
+
+def head_evidence(lungs: Pixels) -> float:
+    """Positive if the head comes first: toward the base, lungs lie further apart and back."""
     area = np.count_nonzero(lungs, axis=(1, 2))
     present = np.flatnonzero(area > MIN_OF_LARGEST * area.max())
     if len(present) < MIN_LUNG_SLICES:
-        return None
+        return 0.0
     places = [np.nonzero(lungs[i]) for i in present]
     width = np.array([columns.std() for _, columns in places])
     back = np.array([rows.mean() for rows, _ in places])
@@ -32,8 +43,13 @@ def starts_at_head(pixels: Pixels) -> bool | None:
     # The median slope between pairs of slices, which one odd slice cannot tip.
     first, second = np.triu_indices(len(present), 1)
     slopes = (shape[second] - shape[first]) / (present[second] - present[first])
-    evidence = np.median(slopes) * np.ptp(present)
-    return None if abs(evidence) < MIN_EVIDENCE else bool(evidence > 0)
+    return float(np.median(slopes) * np.ptp(present))
+
+
+def dip(profile: Pixels) -> float:
+    """How deep it sinks between two humps, as a share of its height."""
+    rim = np.minimum(np.maximum.accumulate(profile), np.maximum.accumulate(profile[::-1])[::-1])
+    return float((rim - profile).max() / max(1, profile.max()))
 
 
 def _as_lung_window(grey: Pixels) -> Pixels:
@@ -44,6 +60,5 @@ def _as_lung_window(grey: Pixels) -> Pixels:
     levels = np.where(np.pad(grey, FRAME) > threshold, TISSUE_GREY, LUNG_GREY)
     for image in levels:
         cv2.floodFill(image, None, (0, 0), (0,))
-    height = np.count_nonzero(levels, axis=(0, 1))
-    masked = height[MIDDLE].min() < height.max() / 2  # two lungs, and no body
+    masked = dip(np.count_nonzero(levels, axis=(0, 1))) > MIN_DIP  # two lungs, and no body
     return np.minimum(levels, LUNG_GREY) if masked else levels

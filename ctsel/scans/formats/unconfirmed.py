@@ -1,0 +1,39 @@
+"""Which geometries look like a program's defaults, and so are held to the anatomy."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ctsel.scans.geometry import Matrix
+from ctsel.scans.scan import Indices
+
+SLICES = 16
+MIN_SIDE = 96  # pixels; fewer show too little to overrule a header
+FIELD_MM = (50, 1200)
+SHORT_CHEST_MM = 200
+
+
+class Unconfirmed(NamedTuple):
+    """A geometry of which the axes or the spacing look like a program's defaults."""
+
+    axes: bool
+    spacing: bool
+    spacing_mm: Matrix
+
+
+def unconfirmed(affine: Matrix, shape: tuple[int, ...], *, placeless: bool) -> Unconfirmed | None:
+    """`affine` is the scan's; `placeless` says that the file gave no origin."""
+    shortest, middle, _ = sorted(shape)
+    if shortest < SLICES or middle < MIN_SIDE:
+        return None
+    step, _, column = spacing_mm = np.linalg.norm(affine[:3, :3], axis=0)[::-1]
+    spacing = bool(
+        column == 1
+        or (step == 1 and shape[0] < SHORT_CHEST_MM)
+        or not FIELD_MM[0] < column * shape[2] < FIELD_MM[1]
+    )
+    return Unconfirmed(placeless, spacing, spacing_mm) if placeless or spacing else None
+
+
+def sampled(n: int) -> Indices:
+    return np.linspace(0, n - 1, SLICES).round().astype(np.intp)

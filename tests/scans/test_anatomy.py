@@ -1,0 +1,111 @@
+"""A header or values that contradict the anatomy are refused, and no true chest is."""
+
+import nibabel
+import numpy as np
+import pytest
+import SimpleITK as sitk
+from scipy import ndimage
+
+import ctsel
+from ctsel.errors import ScanError
+from ctsel.scans.discovery.search import find_scans, read
+from ctsel.scans.options import ReadOptions
+from tests.writers import windowed, write_dicom, write_nifti
+
+PHANTOM = ctsel.phantom(0, n_slices=48).scan
+HU, SPACING = PHANTOM.pixels(), PHANTOM.spacing_mm
+
+
+def pixels_of(path, pixels, spacing=SPACING):
+    return read(write_nifti(path / "a.nii", pixels, spacing)).pixels()
+
+
+@pytest.mark.parametrize(
+    ("axes", "flipped", "sign"),
+    [
+        ((2, 1, 0), (), "sagittal or coronal"),
+        ((1, 0, 2), (), "sagittal or coronal"),
+        ((0, 2, 1), (), "in front of the other"),
+        ((0, 1, 2), (0,), "toward the head"),
+        ((0, 1, 2), (1, 2), "spine lies in front"),
+    ],
+)
+def test_an_array_saved_with_other_axes_is_refused(tmp_path, axes, flipped, sign):
+    with pytest.raises(ScanError, match=f"orientation contradicts.*{sign}"):
+        pixels_of(tmp_path, np.flip(HU.transpose(axes), flipped), [SPACING[a] for a in axes])
+
+
+def test_it_is_refused_whichever_slices_are_asked_for(tmp_path):
+    nibabel.Nifti1Image(HU[::-1], np.eye(4)).to_filename(tmp_path / "a.nii.gz")
+    sitk.WriteImage(sitk.GetImageFromArray(HU.T), tmp_path / "b.mha")
+    for scan in find_scans(tmp_path):
+        for _ in range(2):
+            with pytest.raises(ScanError, match="orientation"):
+                scan.pixels([3])
+
+
+@pytest.mark.parametrize("spacing", [(1, 1, 1), (1, 1.4, 1.4), (0.625, 0.14, 0.14)], ids=str)
+def test_a_placeholder_spacing_is_refused(tmp_path, spacing):
+    large = HU.repeat(2, axis=1).repeat(2, axis=2)
+    write_nifti(tmp_path / "a.nii", large, spacing)
+    write_dicom(tmp_path / "b", large, spacing_mm=np.round(spacing, 4).tolist())
+    first, second = find_scans(tmp_path)
+    for scan in (first, second):
+        with pytest.raises(ScanError, match=r"spacing.*contradicts"):
+            scan.pixels([0])
+
+
+def test_a_chest_that_was_resampled_to_1_mm_is_read(tmp_path):
+    fine = ndimage.zoom(HU, SPACING, order=0)
+    scan = read(write_nifti(tmp_path / "a.nii", fine, (1, 1, 1)))
+    np.testing.assert_array_equal(scan.pixels([200, 7, 200]), fine[[200, 7, 200]])
+
+
+def test_real_chests_are_read_whole_cut_zoomed_and_masked_but_not_transposed(data, tmp_path):
+    for scan in find_scans(data / "annotated", data / "covid"):
+        hu, spacing = scan.pixels(range(0, len(scan), 4)), np.multiply(scan.spacing_mm, (4, 1, 1))
+        bodies = np.array([ndimage.binary_fill_holes(image > -400) for image in hu])
+        masked = np.where(bodies & (hu < -300), hu, -1024)
+        for view in (
+            hu,
+            hu[: len(hu) // 2],
+            hu[:, 64:-64, 64:-64],
+            hu[..., :128],
+            masked,
+            windowed(hu),
+        ):
+            np.testing.assert_array_equal(pixels_of(tmp_path, view, spacing), view)
+        with pytest.raises(ScanError, match="orientation"):
+            pixels_of(tmp_path, hu.T, spacing[::-1])
+
+
+@pytest.mark.parametrize(
+    "values",
+    [2 * HU + 1000, HU // 2 - 500, HU + 350, (HU - 300).clip(-1024), 2 * HU, HU // 2],
+    ids=["stretched", "squeezed", "raised", "lowered", "doubled", "halved"],
+)
+def test_a_body_that_is_not_near_0_hu_is_refused(tmp_path, values):
+    with pytest.raises(ScanError, match="not Hounsfield units"):
+        pixels_of(tmp_path, values)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i2", "f4"])
+def test_grey_levels_in_a_volume_are_read_as_in_a_stack(tmp_path, dtype):
+    scan = read(write_nifti(tmp_path / "a.nii.gz", windowed(HU).astype(dtype), SPACING))
+    assert (scan.windowed, scan.opened().pixels([1]).dtype) == (True, np.uint8)
+    assert scan.spacing_mm == pytest.approx(SPACING)
+    np.testing.assert_array_equal(scan.pixels(), windowed(HU))
+
+
+@pytest.mark.parametrize("padding", [0, -976, -2000])
+def test_a_volume_without_its_intercept_takes_the_offset(tmp_path, padding):
+    stored = HU.clip(-1024) + 1024
+    stored[:, :12] = padding
+    with pytest.raises(ScanError, match="--stack-offset"):
+        pixels_of(tmp_path, stored)
+    write_nifti(tmp_path / "b.nii", HU, SPACING)
+    lacking, sound = find_scans(tmp_path, options=ReadOptions(stack_offset=-1024))
+    np.testing.assert_array_equal(lacking.pixels(), stored - 1024)
+    np.testing.assert_array_equal(sound.pixels(), HU)
+    other = read(lacking.path, ReadOptions(stack_offset=-1000))
+    assert other.source.fingerprint() != lacking.source.fingerprint()
