@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, cast
 
 from typer import Argument, Option
 
@@ -89,6 +89,20 @@ def session(
     return made
 
 
+class Show(NamedTuple):
+    as_json: bool = False
+    all_skipped: bool = False
+
+
+def show(
+    as_json: Json = False,
+    all_skipped: Annotated[
+        bool, Option("--all-skipped", help="List each skipped path, not a line for each reason.")
+    ] = False,
+) -> Show:
+    return Show(as_json, all_skipped)
+
+
 def history(db: Db = Path("ctsel.db")) -> "Session":
     return session(db, workers=0)
 
@@ -167,11 +181,17 @@ def labelling(
         bool, Option("--balance", help="Draw equally many scans of each class.")
     ] = False,
     min_slices: Annotated[int, Option(min=0, help="Leave out scans with fewer slices.")] = 0,
+    patient: Annotated[
+        str | None,
+        Option(
+            metavar="REGEX", help="Finds the patient in a scan's path: its groups, or its match."
+        ),
+    ] = None,
 ) -> "Labelling":
     from ctsel.running.labelled import Labelling
 
     names = [name.strip() for name in (classes or "").split(",") if name.strip()]
-    return Labelling(labels, names, negative, balance, min_slices)
+    return Labelling(labels, names, negative, balance, min_slices, patient)
 
 
 def training(

@@ -1,9 +1,11 @@
 """A run's summary as tables of text, for the terminal and for the page alike."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ctsel.store.rows import Summary
+
+Metrics = Mapping[str, float | None]
 
 SCORE_NAMES = {
     "accuracy": "accuracy",
@@ -15,6 +17,7 @@ SCORE_NAMES = {
     "brier": "Brier score",
     "ece": "calibration error",
 }
+GAIN_NAMES = {"auc": "AUC", "accuracy": "accuracy", "recall": "recall", "kept": "lesions kept"}
 SHORTCUT_AUC = 0.75
 
 
@@ -51,6 +54,24 @@ def screening_tables(summary: Summary) -> Iterator[Table]:
     if left_out := summary.get("left_out"):
         rows = [[n, why] for why, n in left_out.items()]
         yield Table("Left out of the figures", ["scans", "because"], rows)
+
+
+def model_notes(summary: Summary) -> Iterator[str]:
+    """What every report of a model says: where the labels came from, and how good it is."""
+    if source := summary.get("labels_from"):
+        yield f"Labels came from {source}."
+    if validation := summary.get("validation"):
+        shortcut = validation["shortcut_auc"]
+        yield (
+            f"In its validation on {validation['patients']} patients, the model's AUC was "
+            f"{validation['auc']:.2f} (95% interval {validation['auc_low']:.2f} to "
+            f"{validation['auc_high']:.2f}), and the shortcut's "
+            f"{'is not recorded' if shortcut is None else f'{shortcut:.2f}'}."
+        )
+        if shortcut is not None and validation["auc"] <= shortcut:
+            yield "That is no better than the shortcut, so it may not be about disease."
+    if caution := summary.get("caution") or summary.get("changed"):
+        yield f"It calls nothing negative: {caution}."
 
 
 def _score_tables(summary: Summary) -> Iterator[Table]:
@@ -104,6 +125,12 @@ def _triage_tables(summary: Summary) -> Iterator[Table]:
         f"Of the ill, {number(metrics['miss_rate'], '.1%')} were called negative; "
         f"of the healthy, {number(metrics['false_alarm_rate'], '.1%')} positive.",
     ]
+    if metrics["auc"] is not None:
+        auc, low, high = (number(metrics[f"auc{end}"], ".2f") for end in ("", "_low", "_high"))
+        shortcut = number(metrics.get("shortcut_auc"), ".2f")
+        notes.append(
+            f"On these, the AUC is {auc} ({low} to {high}), and the shortcut's {shortcut}."
+        )
     title = f"{metrics['n_scans']:.0f} labelled scans"
     yield Table(title, ["", "before review", "after review"], rows, notes)
 
@@ -126,6 +153,24 @@ def _promise(summary: Summary) -> Iterator[str]:
             "These predictions are the cross-validation models', "
             "so their figures only approximate that model's."
         )
+
+
+def gain_table(
+    against: str, header: Sequence[str], rows: Sequence[tuple[list[object], Metrics]]
+) -> Table:
+    """`rows` are each run's names, and its paired differences."""
+    names = [name for name in GAIN_NAMES if any(f"{name}_gain" in gains for _, gains in rows)]
+
+    def cell(gains: Metrics, name: str) -> str:
+        values = [gains.get(f"{name}_gain{end}") for end in ("", "_low", "_high")]
+        return "{} ({} to {})".format(*(number(v and 100 * v, "+.1f") for v in values))
+
+    return Table(
+        f"Difference from {against}",
+        [*header, "patients", *(GAIN_NAMES[name] for name in names)],
+        [[*row, number(g["n_paired"], ".0f"), *(cell(g, n) for n in names)] for row, g in rows],
+        ["Points, with 95% intervals, on the same patients. One that holds 0 shows no difference."],
+    )
 
 
 def problem_tables(summary: Summary) -> Iterator[Table]:

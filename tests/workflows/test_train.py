@@ -26,6 +26,15 @@ def test_frozen_attention_finds_diffuse_lesions_in_held_out_phantoms(trained):
     assert metrics["shortcut_auc"] < 0.75
 
 
+def test_two_trainings_are_compared_on_the_same_patients(model, cohort):
+    weak = ctsel_json("train", cohort, *QUICK[:4], "-m", 1, "--encoder", "resnet18", "--epochs", 1)
+    paired = ctsel_json("runs", "compare", 1, 2)["paired"]["2"]
+    strong = ctsel_json("runs", "show", 1)["metrics"]["auc"]
+    assert paired["auc_gain"] == pytest.approx(weak["metrics"]["auc"] - strong)
+    assert paired["auc_gain_low"] < paired["auc_gain"] < paired["auc_gain_high"]
+    assert f"{100 * paired['auc_gain']:+.1f} (" in ctsel("runs", "compare", 1, 2).stdout
+
+
 def test_labels_that_are_random_by_patient_stay_at_chance(workdir):
     """A patient's scans differ only in noise, so any leak would give their labels away."""
     rng, lines = np.random.default_rng(0), ["scan,label,patient"]
@@ -34,8 +43,8 @@ def test_labels_that_are_random_by_patient_stay_at_chance(workdir):
         scan = api.phantom(patient, n_slices=8, size=64).scan
         for visit in range(3):
             pixels = scan.pixels() + rng.integers(-3, 4, scan.shape, np.int16)
-            write_nifti(Path(f"scans/{patient}v{visit}.nii"), pixels, scan.affine)
-            lines.append(f"{patient}v{visit},{label},p{patient}")
+            write_nifti(Path(f"scans/{3 * patient + visit}.nii"), pixels, scan.affine)
+            lines.append(f"{3 * patient + visit},{label},p{patient}")
     Path("by-patient.csv").write_text("\n".join(lines))
     Path("by-scan.csv").write_text("\n".join(line.rpartition(",")[0] for line in lines))
     honest, leaky = (
@@ -125,7 +134,7 @@ def test_training_takes_the_newest_compress_run(workdir, cohort):
 
 @pytest.mark.parametrize("preset", [[], ["--preset", "paper"]])
 def test_the_papers_network_is_saved_as_it_was_tested(workdir, cohort, preset):
-    scans = sorted(cohort.glob("*/00[0-9].nii"))
+    scans = [f"{name}={cohort}/{name}/00[0-9].nii" for name in ("normal", "ill")]
     result = ctsel_json(
         "train",
         *scans,
