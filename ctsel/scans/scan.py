@@ -38,6 +38,10 @@ class Source(ABC):
         """The DICOM file that holds each of these slices; empty for other formats."""
         return []
 
+    def image_numbers(self, indices: Indices) -> list[int]:
+        """The number that a viewer shows for each of these slices."""
+        return [index + 1 for index in indices.tolist()]
+
     def inferred(self) -> dict[str, str]:
         """What was inferred rather than read, for the record."""
         return {}
@@ -88,6 +92,10 @@ class Scan:
         """Decode the slices asked for, or all, as (slices, rows, columns)."""
         every = np.arange(self.first, self.first + len(self))
         return self.source.read(every if indices is None else every[list(indices)])
+
+    def image_numbers(self) -> list[int]:
+        """For each slice, the number that a viewer of the original files shows."""
+        return self.source.image_numbers(np.arange(self.first, self.first + len(self)))
 
     def opened(self) -> Scan:
         """The same scan for several reads in a row: a compressed volume is unpacked once."""

@@ -83,6 +83,8 @@ def clutter(root, patient):
     write(root, "README", "LICENSE", "labels.csv", "labels.csv.gz", "docs/a.pdf", content=b"text")
     write(root, ".git/HEAD", ".idea/a.xml", "masks.tar.gz", "splits/train.txt", content=b"text")
     write_stack(root, HU[:1], "figure.png")
+    with zipfile.ZipFile(root / "visits2021.xlsx", "w") as workbook:
+        workbook.writestr("xl/workbook.xml", "<?xml")
     write_nifti(root / "lung_masks" / f"{patient}.nii", MASK)
     write_stack(root / "previews" / patient, HU[:2])
 

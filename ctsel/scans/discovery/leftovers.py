@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ctsel.errors import ScanError
 from ctsel.scans.discovery import words
-from ctsel.scans.discovery.patients import PLACEHOLDER
+from ctsel.scans.discovery.patients import is_placeholder
 from ctsel.scans.formats.extensions import stem
 from ctsel.scans.problem import Derived, Entry, Settled, Unknown, Unopened
 
@@ -59,7 +59,7 @@ class Places:
         self.roots = set(roots)
         self.top = self.roots if len(self.roots) == 1 else {root.parent for root in self.roots}
         self.studies = {(entry.patient, entry.study) for entry in scans if entry.study}
-        self.patients = {e.patient for e in scans if not PLACEHOLDER.fullmatch(e.patient)}
+        self.patients = {e.patient for e in scans if not is_placeholder(e.patient)}
         self.holding = {entry.path for entry in scans}.union(folders)
         self.children: dict[Path, set[tuple[str, ...]]] = defaultdict(set)
         self.numbered: dict[Path, bool] = {}
@@ -87,7 +87,7 @@ class Places:
         if apart and self._is_accessory(entry, apart):
             return None
         suspect = isinstance(entry.outcome, Unknown | Unopened)
-        if not PLACEHOLDER.fullmatch(entry.patient):
+        if not is_placeholder(entry.patient):
             missing = True
         elif entry.study and not isinstance(entry.outcome, Derived):  # a PET or a scout, say
             missing = not self._is_named_for_a_patient((apart[0] if apart else entry.path).parent)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ctsel.scans.discovery import words
-from ctsel.scans.discovery.patients import PLACEHOLDER
+from ctsel.scans.discovery.patients import is_placeholder
 from ctsel.scans.problem import Entry
 
 
@@ -17,7 +17,7 @@ def one_person_a_study(entries: list[Entry]) -> Iterator[Entry]:
         if not entry.study:
             yield entry
             continue
-        home = _home(entry) if PLACEHOLDER.fullmatch(entry.patient) else None
+        home = _home(entry) if is_placeholder(entry.patient) else None
         known = people[entry.study, entry.patient]
         number = known.setdefault((entry.person, home), len(known) + 1)
         yield entry if number == 1 else replace(entry, study=f"{entry.study}/{number}")

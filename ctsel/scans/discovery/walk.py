@@ -159,7 +159,7 @@ def _archive_of(path: Path) -> Path:
 
 
 def _starts_like_zip(path: Path) -> bool:
-    if not (path.is_file() and os.access(path, os.R_OK)):
+    if extensions.is_document(path.name) or not (path.is_file() and os.access(path, os.R_OK)):
         return False
     with path.open("rb") as stream:
         return stream.read(len(ZIP_MAGIC)) == ZIP_MAGIC

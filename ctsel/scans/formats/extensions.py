@@ -13,7 +13,10 @@ ARCHIVES = (".zip", ".tar.gz", ".tar.bz2", ".tar.xz", ".tar.zst", ".tar", ".tgz"
 OTHER_PACKED = (".gz", ".bz2", ".xz", ".zst", ".iso", ".dmg", ".001", ".zipx", ".lnk")
 UNREAD_VOLUMES = (".npy", ".npz", ".h5", ".hdf5", ".mat", ".mnc", ".mgz", ".vti", ".vtk", ".vol")
 UNFINISHED = (".part", ".partial", ".crdownload", ".filepart", ".download", ".icloud")
-DOCUMENTS = (".csv", ".tsv", ".txt", ".md", ".json", ".xml", ".log", ".pdf", ".xlsx", ".xls")
+DOCUMENTS = (
+    *(".csv", ".tsv", ".txt", ".md", ".json", ".xml", ".log", ".pdf"),
+    *(".xlsx", ".xlsm", ".xls", ".ods", ".docx", ".odt", ".pptx"),
+)
 OF_A_SCAN = (
     *(end for ends in VOLUMES.values() for end in ends),
     *(*PAIRED_HEADERS, *DICOM, *ARCHIVES),

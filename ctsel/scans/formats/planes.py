@@ -70,6 +70,11 @@ class PlaneSource(Source):
                 raise not_hounsfield(sample, self.remedy)
         return pixels
 
+    def image_numbers(self, indices: Indices) -> list[int]:
+        return np.arange(1, self.orientation.shape[0] + 1)[:: self.orientation.steps[0]][
+            indices
+        ].tolist()
+
     def unchecked(self, indices: Indices) -> Pixels:
         n, rows, columns = self.orientation.shape
         along = indices if self.orientation.steps[0] > 0 else n - 1 - indices
@@ -119,6 +124,9 @@ class Kept(Source):
 
     def original_files(self, indices: Indices) -> list[bytes]:
         return self.source.original_files(indices)
+
+    def image_numbers(self, indices: Indices) -> list[int]:
+        return self.source.image_numbers(indices)
 
     def inferred(self) -> dict[str, str]:
         return self.source.inferred()

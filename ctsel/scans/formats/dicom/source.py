@@ -105,6 +105,14 @@ class DicomSource(PlaneSource):
                 contents[folder, name] = stream.read()
         return [contents[file] for file in files]
 
+    def image_numbers(self, indices: Indices) -> list[int]:
+        numbers = self.frames["instance"][:: self.orientation.steps[0]].astype(int)
+        if len(numbers) > 1 and self._file(self.frames[0]) == self._file(self.frames[-1]):
+            numbers += 1  # frames, which are counted from 0
+        if not (self.orientation.axial and numbers.any() and len(set(numbers)) == len(numbers)):
+            return Source.image_numbers(self, indices)
+        return numbers[indices].tolist()
+
     def inferred(self) -> dict[str, str]:
         plane = (None, "coronal", "sagittal")[self.orientation.axes.index(0)]
         return {"turned_from": plane} if plane else {}

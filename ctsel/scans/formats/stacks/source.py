@@ -34,12 +34,18 @@ class StackSource(Source):
     folder: Folder
     names: NDArray[np.bytes_]
     """In the order of their numbers."""
+    numbers: tuple[int, ...]
     header: Header
     options: ReadOptions
 
     def read(self, indices: Indices) -> Pixels:
-        base_first = self._direction[0] == "base-first"
-        return self._decode(len(self.names) - 1 - indices if base_first else indices)
+        return self._decode(self._files(indices))
+
+    def image_numbers(self, indices: Indices) -> list[int]:
+        return [self.numbers[file] for file in self._files(indices)]
+
+    def _files(self, indices: Indices) -> Indices:
+        return len(self.names) - 1 - indices if self._direction[0] == "base-first" else indices
 
     def _decode(self, files: Indices) -> Pixels:
         rows, columns, bits = self.header

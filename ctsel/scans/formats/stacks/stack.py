@@ -134,6 +134,8 @@ def _scan(
         path=folder.path,
         format="stack",
         shape=shape,
-        source=StackSource(folder, names, headers[0], options),
+        source=StackSource(
+            folder, names, tuple(number for number, _ in files), headers[0], options
+        ),
         windowed=headers[0].bits == 8,
     )
