@@ -10,7 +10,9 @@ from ctsel.scans.discovery.walk import OUTPUT_MARKER
 from ctsel.scans.formats.volumes.nifti import write_nifti
 from ctsel.scans.imaging import lung_window
 
-UNEVEN_NOTE = "ctsel: uneven slices, not in scanner coordinates; true positions in JSON"
+PLACED = "ctsel: evenly spaced slices, in scanner coordinates"
+NOT_PLACED = "ctsel: uneven or tilted, not in scanner coordinates; true positions in JSON"
+NO_GEOMETRY = "ctsel: no geometry"
 SAME_PLACE_MM = 0.05
 
 
@@ -21,21 +23,20 @@ def marked_folder(path: Path) -> Path:
     return path
 
 
+def _fits_a_grid(compressed: Compressed) -> bool:
+    """Whether the slices are evenly spaced and not sheared: ITK opens no sheared NIfTI."""
+    z_mm, affine = compressed.positions_mm, compressed.affine
+    if z_mm is None or affine is None:
+        return False
+    uneven_mm = np.abs(z_mm - np.linspace(z_mm[0], z_mm[-1], len(z_mm))).max()
+    axes = affine[:3, :3] / np.linalg.norm(affine[:3, :3], axis=0)
+    return bool(uneven_mm < SAME_PLACE_MM and np.allclose(axes.T @ axes, np.eye(3), atol=1e-4))
+
+
 def _nifti(compressed: Compressed, stem: Path) -> Path:
-    z_mm = compressed.positions_mm
-    even = z_mm is not None and np.allclose(
-        z_mm, np.linspace(z_mm[0], z_mm[-1], len(z_mm)), rtol=0, atol=SAME_PLACE_MM
-    )
-    if z_mm is None:
-        note = (
-            "ctsel: 8-bit windowed slices; no geometry"
-            if compressed.scan.windowed
-            else "ctsel: no geometry"
-        )
-    else:
-        note = "ctsel: evenly spaced slices" if even else UNEVEN_NOTE
-    path = Path(f"{stem}.nii")
-    write_nifti(path, compressed.pixels(), compressed.affine, note, placed=even)
+    affine, placed = compressed.affine, _fits_a_grid(compressed)
+    note = NO_GEOMETRY if affine is None else PLACED if placed else NOT_PLACED
+    write_nifti(path := Path(f"{stem}.nii"), compressed.pixels(), affine, note, placed=placed)
     return path
 
 

@@ -63,9 +63,11 @@ def looks_hounsfield(pixels: Pixels) -> bool:
     air, soft = share(*AIR_RANGE_HU), share(*SOFT_TISSUE_RANGE_HU)
     if air < MIN_SHARE or sample[-1] <= LUNG_TOP_HU:
         return False
-    too_high = (
-        share(SOFT_TISSUE_RANGE_HU[1], HIGHEST) > max(MIN_BODY_SHARE, soft)
-        or share(*UNSHIFTED_TISSUE_RANGE) > MIN_BODY_SHARE
+    # Bone may outweigh soft tissue in a small crop, but not by far, and not in a narrow peak.
+    dense = within(SOFT_TISSUE_RANGE_HU[1], HIGHEST)
+    too_high = share(*UNSHIFTED_TISSUE_RANGE) > MIN_BODY_SHARE or (
+        len(dense) > max(MIN_BODY_SHARE, soft) * sample.size
+        and (len(dense) > 3 * soft * sample.size or _spread(dense) < MAX_BODY_SPREAD_HU)
     )
     # Scanners pad far below air, but with one value; lungs down there have many.
     below_air = within(LOWEST, BELOW_AIR_HU)

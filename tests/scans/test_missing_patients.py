@@ -118,7 +118,7 @@ def test_in_any_layout_every_patient_is_listed_and_nothing_else(tmp_path, seed):
     if rng.random() < 0.5:
         clutter(tmp_path, names[0])
     found = find_scans(tmp_path)
-    screened, _ = choose(found, None, one_per_study=True)
+    screened, _ = choose(found, None, map)
 
     def patients(items):
         paths = [item.path.relative_to(tmp_path).parts for item in items]
@@ -183,7 +183,7 @@ def test_an_empty_folder_inside_a_zip_is_a_patient_too(tmp_path):
 def test_people_under_one_study_uid_are_each_screened(tmp_path, folders, tags, people):
     for i, (folder, own) in enumerate(zip(folders, tags, strict=True)):
         write_dicom(tmp_path / folder, chest(seed=i), name=f"{i}-{{}}", **SHARED_STUDY, **own)
-    assert len(choose(find_scans(tmp_path), None, one_per_study=True)[0]) == people
+    assert len(choose(find_scans(tmp_path), None, map)[0]) == people
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,11 @@
 """What gave no scan either goes with a scan that was found, or is a patient who lacks one."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import replace
+from functools import cache, cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from ctsel.errors import ScanError
 from ctsel.scans.discovery import words
@@ -14,8 +16,10 @@ from ctsel.scans.problem import Derived, Entry, Settled, Unknown, Unopened
 REASONS_SHOWN = 3
 REMEDY = "Put the patient's CT there, or move it away if it is no patient's."
 
+Name = tuple[str, ...]
 
-def settle(entries: list[Entry], roots: Collection[Path], folders: Iterable[Path]) -> list[Entry]:
+
+def settle(entries: list[Entry], roots: Collection[Path], folders: Collection[Path]) -> list[Entry]:
     """The entries, with a refusal for each missing patient. `folders` hold DICOM slices."""
     certain = [entry for entry in entries if not (entry.skipped or entry.doubt)]
     places = Places(certain, roots, folders)
@@ -27,7 +31,8 @@ def settle(entries: list[Entry], roots: Collection[Path], folders: Iterable[Path
             else:
                 kept.append(entry)
 
-    places = Places(kept, roots, folders)
+    if len(kept) > len(certain):
+        places = Places(kept, roots, folders)
     missing: dict[tuple[Path, str], list[Entry]] = defaultdict(list)
     firsts: dict[Path, Path] = {}  # `p2.hdr` and `p2.img` are one patient
     for entry in leftovers:
@@ -50,33 +55,52 @@ def _refusal(place: Path, group: list[Entry]) -> Entry:
     return Entry(place, "dicom" if first.study else "", error, first.patient, first.study)
 
 
+class Neighbours(NamedTuple):
+    """The names in one folder that lead to scans."""
+
+    names: set[Name]
+    patterns: set[str]
+    numbered: bool
+    """Whether all hold a number."""
+    series: bool
+    """Whether all name a series."""
+
+    @classmethod
+    def of(cls, names: list[str]) -> "Neighbours":
+        return cls(
+            set(map(words.tokens, names)),
+            set(map(words.pattern, names)),
+            bool(names) and all(map(words.is_numbered, names)),
+            bool(names) and all(map(words.is_series, names)),
+        )
+
+
 class Places:
     """Where the scans lie, refused ones too, and whose they are."""
 
     def __init__(
-        self, scans: list[Entry], roots: Collection[Path], folders: Iterable[Path]
+        self, scans: list[Entry], roots: Collection[Path], folders: Collection[Path]
     ) -> None:
         self.roots = set(roots)
         self.top = self.roots if len(self.roots) == 1 else {root.parent for root in self.roots}
         self.studies = {(entry.patient, entry.study) for entry in scans if entry.study}
         self.patients = {e.patient for e in scans if not is_placeholder(e.patient)}
         self.holding = {entry.path for entry in scans}.union(folders)
-        self.children: dict[Path, set[tuple[str, ...]]] = defaultdict(set)
-        self.numbered: dict[Path, bool] = {}
-        self.series_only: dict[Path, bool] = {}
-        self.patterns: dict[Path, set[str]] = defaultdict(set)
-        seen: set[Path] = set()
+        self.children: dict[Path, list[str]] = defaultdict(list)
+        self.occupied: set[Path] = set()
         for path in self.holding:
-            while path not in seen and path != path.parent:
-                seen.add(path)
-                name, path = path.name, path.parent
-                self.children[path].add(words.tokens(name))
-                self.patterns[path].add(words.pattern(name))
-                self.numbered[path] = self.numbered.get(path, True) and words.is_numbered(name)
-                self.series_only[path] = self.series_only.get(path, True) and words.is_series(name)
-        self.occupied = seen
-        self.names = {name for names in self.children.values() for name in names}
-        self.ids = {words.tokens(patient) for patient in self.patients}
+            while path not in self.occupied and (name := path.name):
+                self.occupied.add(path)
+                self.children[path := path.parent].append(name)
+        self.beside = cache(lambda folder: Neighbours.of(self.children.get(folder, [])))
+
+    @cached_property
+    def names(self) -> set[Name]:
+        return {words.tokens(path.name) for path in self.occupied}
+
+    @cached_property
+    def ids(self) -> set[Name]:
+        return set(map(words.tokens, self.patients))
 
     def missing_patient(self, entry: Entry) -> Path | None:
         """The file or folder that stands for a patient without a scan, if this is in one."""
@@ -86,21 +110,21 @@ class Places:
         apart = self._apart(entry.path)
         if apart and self._is_accessory(entry, apart):
             return None
-        suspect = isinstance(entry.outcome, Unknown | Unopened)
+        return self._patient_folder(entry, apart) if self._is_a_patient(entry, apart) else None
+
+    def _is_a_patient(self, entry: Entry, apart: list[Path]) -> bool:
         if not is_placeholder(entry.patient):
-            missing = True
-        elif entry.study and not isinstance(entry.outcome, Derived):  # a PET or a scout, say
-            missing = not self._is_named_for_a_patient((apart[0] if apart else entry.path).parent)
-            missing &= bool(apart) or not self._is_named_for_a_patient(entry.path)
-        elif not apart:
-            missing = False
-        elif isinstance(entry.outcome, Unopened) or (suspect and apart[1:]):
-            missing = True
-        elif apart == [entry.path] and entry.one_file and not suspect:
-            missing = self._is_named_alike(entry.path)
-        else:
-            missing = self._stands_among_patients(apart)
-        return self._patient_folder(entry, apart) if missing else None
+            return True
+        if entry.study and not isinstance(entry.outcome, Derived):  # a PET or a scout, say
+            return not self._is_named_for_a_patient(apart[0].parent if apart else entry.path)
+        if not apart:
+            return False
+        unknown = isinstance(entry.outcome, Unknown)
+        if isinstance(entry.outcome, Unopened) or (unknown and len(apart) > 1):
+            return True
+        if entry.one_file and len(apart) == 1 and not unknown:  # a mask among volumes, say
+            return self._is_named_alike(entry.path)
+        return self._stands_among_patients(apart)
 
     def goes_with_a_scan(self, entry: Entry) -> bool:
         """Whether images of a CT, which are marked or named as previews are, repeat a scan."""
@@ -121,7 +145,7 @@ class Places:
 
     def _is_accessory(self, entry: Entry, apart: list[Path]) -> bool:
         """Whether its name says so: `masks`, or `p1_seg` and `p1.tar` where there is a `p1`."""
-        name, beside = words.tokens(apart[0].name), self.children.get(apart[0].parent, set())
+        name, beside = words.tokens(apart[0].name), self.beside(apart[0].parent).names
         rest = tuple(token for token in name if not words.COMPANION.fullmatch(token))
         numbered = words.is_numbered(apart[0].name) and self._is_named_alike(apart[0])  # `SR017`
         # What shows a CT, or may, needs more than `ann_seg` to be nobody's.
@@ -144,7 +168,7 @@ class Places:
             return False
         # Among `p1` and `p2`, a folder without a number is something else.
         numbered = any(words.is_numbered(path.name) for path in apart)
-        return numbered or not self.numbered.get(apart[0].parent, False)
+        return numbered or not self.beside(apart[0].parent).numbered
 
     def _is_within_a_patient(self, path: Path) -> bool:
         folder = path.parent
@@ -152,7 +176,7 @@ class Places:
             return False
         if self._is_named_for_a_patient(folder):
             return True
-        own = folder in self.holding or self.series_only.get(folder, False)
+        own = folder in self.holding or self.beside(folder).series
         return own and not self._is_named_alike(path)
 
     def _is_named_for_a_patient(self, folder: Path) -> bool:
@@ -163,7 +187,7 @@ class Places:
         return folder in self.occupied and bool(named or words.tokens(folder.name) in self.ids)
 
     def _is_named_alike(self, path: Path) -> bool:
-        alike = words.pattern(path.name) in self.patterns.get(path.parent, ())
+        alike = words.pattern(path.name) in self.beside(path.parent).patterns
         return alike and not self._is_named_for_a_patient(path.parent)
 
     def _patient_folder(self, entry: Entry, apart: list[Path]) -> Path:

@@ -35,7 +35,7 @@ class Folder:
     def has(self, name: str) -> bool:
         if self.archive:
             return self.location + name in open_archive(self.archive).members
-        return (self.path / name).exists()
+        return os.path.exists(self.location + name)  # noqa: PTH110
 
     def stamp(self, name: str) -> tuple[int, int, int]:
         """A file's size, a number that changes as it is written, and one that cannot be forged."""

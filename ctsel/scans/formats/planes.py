@@ -58,7 +58,7 @@ class PlaneSource(Source):
         pixels = self._in_its_units(self.unchecked(both))
         check_anatomy(pixels[(both == sampled(n)[:, None]).argmax(axis=1)], n, self.unconfirmed)
         vars(self)["confirmed"] = True
-        return pixels if len(both) == len(indices) else pixels[: len(indices)].copy()
+        return pixels if len(both) == len(indices) else pixels[: len(indices)]
 
     def _in_its_units(self, pixels: Pixels) -> Pixels:
         if self.windowed:
