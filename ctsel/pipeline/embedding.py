@@ -32,7 +32,7 @@ def device_name(device: str) -> str:
 @host.on_host
 def describe(choice: EncoderChoice, device: str) -> Description:
     with host.loading:
-        return _load(choice, device)[1]
+        return _load(choice, device_name(device))[1]
 
 
 @host.on_host
@@ -43,7 +43,7 @@ def embed(choice: EncoderChoice, device: str, squares: Pixels) -> NDArray[np.flo
     from ctsel.networks.devices import inferring, upload
 
     with host.loading:
-        encoder, description = _load(choice, device)
+        encoder, description = _load(choice, device_name(device))
     where = torch.device(description.device)
     mean, std = (torch.tensor(v, device=where).view(-1, 1, 1) for v in (encoder.mean, encoder.std))
     batch = max(2, BATCH_PIXELS[where.type] // encoder.size**2)
@@ -56,6 +56,7 @@ def embed(choice: EncoderChoice, device: str, squares: Pixels) -> NDArray[np.flo
     return features
 
 
+# By the resolved device, since `auto` is another in a forked worker than in its parent.
 @lru_cache(maxsize=2)  # a compressor's and a classifier's
 def _load(choice: EncoderChoice, device: str) -> tuple[Encoder, Description]:
     from ctsel.networks.devices import explaining_memory, for_inference, resolve_device

@@ -55,6 +55,9 @@ class TimedSource(Source):
     def original_files(self, indices: Indices) -> list[bytes]:
         return self.source.original_files(indices)
 
+    def image_numbers(self, indices: Indices) -> list[int]:
+        return self.source.image_numbers(indices)
+
 
 class Workspace:
     def __init__(self, scan: Scan, cache: Cache, device: str = "auto") -> None:

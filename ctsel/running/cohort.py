@@ -34,7 +34,7 @@ class Cohort:
         paths, classes = [], []
         for argument in arguments:
             label, _, pattern = argument.partition("=")
-            if Path(argument).exists():
+            if os.path.lexists(argument):  # a dangling link is a patient to report
                 paths.append(argument)
             elif label and pattern and (matches := _expand(pattern)):
                 paths += matches

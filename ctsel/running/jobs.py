@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ctsel.exports.formats import WRITERS, marked_folder
-from ctsel.exports.output import PREVIEWS, staged, write_sidecar
+from ctsel.exports.output import PREVIEWS, Origin, staged, write_sidecar
 from ctsel.extension.plugin import Range
 from ctsel.pipeline.compress import apply
 from ctsel.pipeline.compressed import Compressed
@@ -93,19 +93,23 @@ def write_scan(
 ) -> None:
     compressed = apply(recipe, workspace)
     record.compression(compressed)
-    if output.format != "none":
-        with workspace.stopwatch("write"), staged(output.scratch, output.folder) as stage:
+    if output.format == "none" and not output.preview:
+        return
+    origin = Origin.of(compressed.scan, name, recipe)
+    with workspace.stopwatch("write"), staged(output.scratch, output.folder, origin) as stage:
+        if output.format != "none":
             written = WRITERS[output.format](compressed, stage / name)
             write_sidecar(stage / f"{name}.json", compressed, recipe)
-        record.result["output"] = str(output.folder / written.name)
-    if output.preview:
-        with workspace.stopwatch("preview"):
-            _preview(compressed, recipe, workspace, output, name)
+            record.result["output"] = str(output.folder / written.name)
+        if output.preview:
+            with workspace.stopwatch("preview"):
+                marked_folder(output.folder / PREVIEWS)
+                _preview(
+                    compressed, recipe, workspace, marked_folder(stage / PREVIEWS) / f"{name}.png"
+                )
 
 
-def _preview(
-    compressed: Compressed, recipe: Recipe, workspace: Workspace, output: Output, name: str
-) -> None:
+def _preview(compressed: Compressed, recipe: Recipe, workspace: Workspace, path: Path) -> None:
     from ctsel.reports.pictures import contact_sheet
 
     scan, encoder = compressed.scan, f", {compressed.encoder}" if compressed.encoder else ""
@@ -114,6 +118,4 @@ def _preview(
         f"{recipe.range}{encoder})"
     )
     sheet = contact_sheet(compressed, workspace.lungs, workspace.aspect, title)
-    with staged(output.scratch, output.folder / PREVIEWS) as stage:
-        marked_folder(output.folder / PREVIEWS)
-        sheet.save(stage / f"{name}.png", compress_level=2)
+    sheet.save(path, compress_level=2)

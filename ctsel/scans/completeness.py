@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 
+from ctsel.scans.coarse import spacing_of
 from ctsel.scans.lungs import SURELY_TISSUE_HU, Lungs
 from ctsel.scans.scan import Scan
 
@@ -37,11 +38,15 @@ def what_is_missing(scan: Scan, lungs: Lungs) -> str | None:
 
 
 def _gap(scan: Scan, first: int, last: int) -> str | None:
-    if scan.positions_mm is None or first == last:
+    if first == last:
         return None
-    steps = -np.diff(scan.positions_mm[first : last + 1])
+    if scan.positions_mm is None:  # a stack's numbers stand for its positions
+        steps = np.abs(np.diff(scan.image_numbers()[first : last + 1]))
+        steps = steps * spacing_of(scan)[0] / np.median(steps)
+    else:
+        steps = -np.diff(scan.positions_mm[first : last + 1])
     if steps.max() > max(MAX_STEP_MM, MAX_STEP_RATIO * np.median(steps)):
-        return f"slices are missing from its lungs, over {steps.max():.0f} mm"
+        return f"slices are missing from its lungs, over about {steps.max():.0f} mm"
     return None
 
 

@@ -20,16 +20,9 @@ from ctsel.store import schema
 from ctsel.store.database import Database, Row
 from ctsel.store.rows import Details, RunRow
 
-LIBRARIES = (
-    "ctsel",
-    "numpy",
-    "torch",
-    "timm",
-    "pydicom",
-    "nibabel",
-    "imagecodecs",
-    "scikit-learn",
-    "scipy",
+LIBRARIES = (  # those that can change a result
+    *("ctsel", "numpy", "scipy", "scikit-learn", "opencv-python-headless", "onnxruntime", "pillow"),
+    *("torch", "timm", "open-clip-torch", "pydicom", "highdicom", "nibabel", "imagecodecs"),
 )
 OPTION_COLUMNS = ("method", "m", "seed", "range", "classifier")
 

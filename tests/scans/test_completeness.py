@@ -9,6 +9,7 @@ import ctsel
 from ctsel.scans.completeness import what_is_missing
 from ctsel.scans.imaging import lung_window
 from ctsel.scans.lungs import find_lungs
+from tests.writers import write_stack
 
 PHANTOM = ctsel.phantom(0).scan
 
@@ -67,4 +68,11 @@ def test_an_accepted_gap_in_the_lungs_is_still_missing():
     kept = np.r_[:30, 38 : len(PHANTOM)]
     scan = ctsel.from_array(PHANTOM.pixels(kept), PHANTOM.spacing_mm)
     scan = replace(scan, positions_mm=PHANTOM.positions_mm[kept])
+    assert "slices are missing" in what_is_missing(scan, find_lungs(scan))
+
+
+def test_so_is_one_in_a_stack(tmp_path):
+    for file in sorted(write_stack(tmp_path, PHANTOM.pixels()).iterdir())[30:38]:
+        file.unlink()
+    scan = ctsel.read(tmp_path, ctsel.ReadOptions(allow_gaps=True))
     assert "slices are missing" in what_is_missing(scan, find_lungs(scan))

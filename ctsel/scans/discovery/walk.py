@@ -73,7 +73,7 @@ class Walk:
         if any(entry.name == OUTPUT_MARKER for entry in entries):
             self.leave(path, Settled(OWN_OUTPUT))
             return
-        entries = [entry for entry in entries if not entry.name.startswith(CLUTTER)]
+        entries = [e for e in entries if not (e.name.startswith(CLUTTER) or _is_sidecar(e.path))]
         if not entries:
             self.leave(path, NotAScan(EMPTY))
         names = []
@@ -138,6 +138,10 @@ class Walk:
 
 def _is_clutter(member: str) -> bool:
     return member.rpartition("/")[2].startswith(CLUTTER) or "__MACOSX/" in member
+
+
+def _is_sidecar(path: str) -> bool:
+    return path.endswith(".json") and Path(path.removesuffix(".json"), OUTPUT_MARKER).exists()
 
 
 def _hidden(path: Path) -> NotAScan:
