@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ctsel.scans.imaging import hounsfield, resize
+from ctsel.scans.imaging import halved, hounsfield, resize
 from ctsel.scans.scan import Pixels, Scan
 
 Spacing = tuple[float, float, float]  # mm between slices, rows and columns
 
 PIXEL_MM = 1.75
+COARSE_MM = (0, PIXEL_MM, PIXEL_MM)
 BLOCK_SLICES = 16
 # An image stack has no geometry, so it is taken for an ordinary chest.
 GUESSED_WIDTH_MM = 360.0
@@ -31,14 +32,27 @@ def spacing_of(scan: Scan) -> Spacing:
 
 
 def read_coarse(scan: Scan) -> tuple[Pixels, Spacing]:
-    """Every slice in Hounsfield units at about `PIXEL_MM`, read a few slices at a time."""
-    scan, spacing = scan.opened(), spacing_of(scan)
-    shape, spacing = grid(scan.shape, spacing, (0, PIXEL_MM, PIXEL_MM))
-    volume = np.empty(shape, np.int16)
+    """Every slice in Hounsfield units at about `PIXEL_MM`."""
+    return coarsen(read_detail(scan), scan)
+
+
+def read_detail(scan: Scan) -> Pixels:
+    """Every slice, halved while it stays finer than `PIXEL_MM`; read a few slices at a time."""
+    scan = scan.opened()
+    (_, rows, columns), _ = grid(scan.shape, spacing_of(scan), COARSE_MM)
+    blank = halved(np.zeros(scan.shape[1:], np.uint8), rows, columns)
+    detail = np.empty((len(scan), *blank.shape), np.uint8 if scan.windowed else np.int16)
     for start in range(0, len(scan), BLOCK_SLICES):
         block = range(start, min(start + BLOCK_SLICES, len(scan)))
-        volume[start : block.stop] = hounsfield(resize(scan.pixels(block), *shape[1:]))
-    return volume, spacing
+        for index, image in zip(block, scan.pixels(block), strict=True):
+            detail[index] = halved(image, rows, columns)
+    return detail
+
+
+def coarsen(detail: Pixels, scan: Scan) -> tuple[Pixels, Spacing]:
+    """What `read_coarse` gives, from what `read_detail` gave."""
+    shape, spacing = grid(scan.shape, spacing_of(scan), COARSE_MM)
+    return hounsfield(resize(detail, *shape[1:])), spacing
 
 
 def grid(

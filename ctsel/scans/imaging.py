@@ -1,7 +1,10 @@
 """Windowing and resizing, for every part of ctsel that shows slices to a person or a network."""
 
+from typing import Any
+
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from ctsel.scans.scan import Pixels
 
@@ -31,12 +34,17 @@ def resize(pixels: Pixels, rows: int, columns: int) -> Pixels:
     """Each slice at a new size, without aliasing."""
     resized = np.empty((len(pixels), rows, columns), pixels.dtype)
     for image, target in zip(pixels, resized, strict=True):
-        # Averaging 2×2 blocks is many times faster than OpenCV's general area filter.
-        while image.shape[0] >= 2 * rows and image.shape[1] >= 2 * columns:
-            half = (image.shape[1] // 2, image.shape[0] // 2)
-            image = cv2.resize(image, half, interpolation=cv2.INTER_AREA)
-        cv2.resize(image, (columns, rows), target, interpolation=cv2.INTER_LINEAR)
+        cv2.resize(halved(image, rows, columns), (columns, rows), target)
     return resized
+
+
+def halved(image: Pixels, rows: int, columns: int) -> Pixels:
+    """One slice, halved as often as leaves it at least this large."""
+    # Averaging 2×2 blocks is many times faster than OpenCV's general area filter.
+    while image.shape[0] >= 2 * rows and image.shape[1] >= 2 * columns:
+        half = (image.shape[1] // 2, image.shape[0] // 2)
+        image = cv2.resize(image, half, interpolation=cv2.INTER_AREA)
+    return image
 
 
 def squares(pixels: Pixels, size: int, *, aspect: float = 1.0, bicubic: bool = False) -> Pixels:
@@ -57,3 +65,9 @@ def squares(pixels: Pixels, size: int, *, aspect: float = 1.0, bicubic: bool = F
         grey = lung_window(resize(pixels, rows, columns))
     padded[:, top : top + rows, left : left + columns] = grey
     return padded
+
+
+def longest(points: NDArray[Any]) -> float:
+    """The greatest distance between any two points in a plane."""
+    hull = cv2.convexHull(points.astype(np.float32))[:, 0]
+    return float(np.linalg.norm(hull[:, None] - hull, axis=2).max())

@@ -30,6 +30,7 @@ EDGE_MM = (0.5, 1.1)  # the scanner's blur
 HAZY_EDGE = 0.15  # a hazy lesion fades over this much more of its radius
 MOTTLE = 0.25  # and varies by this share of its opacity
 MIN_SHARE_IN_LUNG = {"free": 0.75, "attached": 0.4}
+OFF_WALL = (0.1, 0.8)  # from the wall to an attached lesion's centre, in radii
 VESSEL_MM = 6  # anything thinner is no wall to attach a lesion to
 SHARE_ON_VESSELS = 0.4  # of solid lesions: these grow from the densest of 20 random points
 ATTEMPTS = 500
@@ -60,7 +61,7 @@ def implant(
     """Draw a lesion into `pixels`, the Hounsfield units that `lungs` were found in."""
     spacing = np.multiply(lungs.spacing_mm, lungs.mask.shape) / pixels.shape
     radius = diameter_mm / 2
-    centre = _place(lungs, kind, radius, rng)
+    centre = Sites(lungs).draw(kind, radius, rng)
 
     reach = 2 * radius + 2 * spacing
     low = np.maximum((centre - reach) / spacing, 0).astype(int)
@@ -68,7 +69,7 @@ def implant(
     box = pixels[tuple(map(slice, low, high))]
     offsets = (np.moveaxis(np.indices(box.shape), 0, -1) + low + 0.5) * spacing - centre
     hazy = kind in OPACITY
-    filled = _outline(offsets, radius, spacing[0], hazy, rng)
+    filled = lobulated(offsets, radius, spacing[0], hazy, rng)
 
     opacity = filled
     if hazy:
@@ -76,7 +77,7 @@ def implant(
         opacity = np.clip(filled * rng.uniform(*OPACITY[kind]) * mottle, 0, 1)
     elif diameter_mm >= CAVITY_FROM_MM and rng.random() < SHARE_WITH_CAVITY:
         aside, size = rng.uniform(-0.25, 0.25, 3) * radius, rng.uniform(*CAVITY) * radius
-        opacity = filled * (1 - _outline(offsets - aside, size, spacing[0], hazy, rng))
+        opacity = filled * (1 - lobulated(offsets - aside, size, spacing[0], hazy, rng))
     air = np.clip(rng.uniform(*TISSUE_HU) - box, 0, None)
     in_lung = box < AERATED_HU
     # Filling the air damps its noise by 1 − opacity; fresh noise makes up the variance.
@@ -95,47 +96,58 @@ def noise_hu(pixels: Pixels) -> float:
     return float(np.median(np.abs(left - right)[soft])) / 0.954 if soft.any() else 0.0
 
 
-def _place(lungs: Lungs, kind: Kind, radius: float, rng: np.random.Generator) -> Floats:
-    """A random centre in mm from the scan's corner: anywhere in the lungs, or against a wall."""
-    spacing, shape = np.array(lungs.spacing_mm), np.array(lungs.mask.shape)
-    closing = np.ones((2 * round(VESSEL_MM / spacing[1] / 2) + 1,) * 2, np.uint8)
-    filled = in_plane(cv2.morphologyEx, lungs.mask.view(np.uint8), cv2.MORPH_CLOSE, closing)
-    voxels = np.flatnonzero(lungs.mask)
+class Sites:
+    """Random places for lesions in a pair of lungs."""
 
-    def anywhere(count: int) -> Floats:
-        indices = np.transpose(np.unravel_index(rng.choice(voxels, count), lungs.mask.shape))
-        return (indices + rng.random((count, 3))) * spacing
+    def __init__(self, lungs: Lungs) -> None:
+        self.lungs, self.spacing = lungs, np.array(lungs.spacing_mm)
+        closing = np.ones((2 * round(VESSEL_MM / self.spacing[1] / 2) + 1,) * 2, np.uint8)
+        self.filled = in_plane(
+            cv2.morphologyEx, lungs.mask.view(np.uint8), cv2.MORPH_CLOSE, closing
+        )
+        self.voxels = np.flatnonzero(lungs.mask)
 
-    def in_lung(points: Floats) -> Mask:
-        indices = np.floor(points / spacing).astype(int)
+    def draw(
+        self,
+        kind: Kind,
+        radius: float,
+        rng: np.random.Generator,
+        off_wall: tuple[float, float] = OFF_WALL,
+    ) -> Floats:
+        """A centre in mm from the scan's corner: anywhere in the lungs, or against a wall."""
+        for _ in range(ATTEMPTS if self.voxels.size else 0):
+            centre, middle = self._anywhere(1, rng)[0], self._anywhere(200, rng).mean(axis=0)
+            towards = {
+                "pleural": (centre - middle) * (0, 1, 1),
+                "hilar": (middle - centre) * (0, 1, 1),
+                "diaphragmatic": np.array([1.0, 0, 0]),
+            }.get(kind)
+            if kind == "solid" and rng.random() < SHARE_ON_VESSELS:
+                points = self._anywhere(20, rng)
+                centre = points[self.lungs.volume[*(points / self.spacing).astype(int).T].argmax()]
+            if kind == "hilar":
+                centre[0] = middle[0] + rng.uniform(-30, 20)
+            if towards is not None:
+                towards = towards / np.linalg.norm(towards)
+                to_wall = np.argmin(self._in_lung(centre + np.arange(400)[:, None] * towards))
+                centre = centre + (to_wall - rng.uniform(*off_wall) * radius) * towards
+            ball = rng.uniform(-1, 1, (400, 3))
+            share = self._in_lung(centre + radius * ball[np.linalg.norm(ball, axis=1) < 1]).mean()
+            if share >= MIN_SHARE_IN_LUNG["free" if towards is None else "attached"]:
+                return centre
+        raise ScanError(f"The lungs have no room for a {kind} lesion of {2 * radius:.0f} mm.")
+
+    def _anywhere(self, count: int, rng: np.random.Generator) -> Floats:
+        indices = np.transpose(np.unravel_index(rng.choice(self.voxels, count), self.filled.shape))
+        return (indices + rng.random((count, 3))) * self.spacing
+
+    def _in_lung(self, points: Floats) -> Mask:
+        indices, shape = np.floor(points / self.spacing).astype(int), np.array(self.filled.shape)
         within = ((indices >= 0) & (indices < shape)).all(axis=1)
-        return within & (filled[tuple(np.clip(indices, 0, shape - 1).T)] > 0)
-
-    for _ in range(ATTEMPTS if voxels.size else 0):
-        centre, middle = anywhere(1)[0], anywhere(200).mean(axis=0)
-        towards = {
-            "pleural": (centre - middle) * (0, 1, 1),
-            "hilar": (middle - centre) * (0, 1, 1),
-            "diaphragmatic": np.array([1.0, 0, 0]),
-        }.get(kind)
-        if kind == "solid" and rng.random() < SHARE_ON_VESSELS:
-            centre = max(
-                anywhere(20), key=lambda at: lungs.volume[tuple((at / spacing).astype(int))]
-            )
-        if kind == "hilar":
-            centre[0] = middle[0] + rng.uniform(-30, 20)
-        if towards is not None:
-            towards = towards / np.linalg.norm(towards)
-            to_wall = np.argmin(in_lung(centre + np.arange(400)[:, None] * towards))
-            centre = centre + (to_wall - rng.uniform(0.1, 0.8) * radius) * towards
-        ball = rng.uniform(-1, 1, (400, 3))
-        share = in_lung(centre + radius * ball[np.linalg.norm(ball, axis=1) < 1]).mean()
-        if share >= MIN_SHARE_IN_LUNG["free" if towards is None else "attached"]:
-            return centre
-    raise ScanError(f"The lungs have no room for a {kind} lesion of {2 * radius:.0f} mm.")
+        return within & (self.filled[*np.clip(indices, 0, shape - 1).T] > 0)
 
 
-def _outline(
+def lobulated(
     offsets: Floats, radius: float, step_mm: float, hazy: bool, rng: np.random.Generator
 ) -> Floats:
     """The share of each voxel within a lobulated ellipsoid, averaged over the slice's thickness."""

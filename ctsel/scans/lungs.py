@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctsel.groups import connected
-from ctsel.scans.coarse import Spacing, grid, in_plane, read_coarse
+from ctsel.scans.coarse import Spacing, coarsen, grid, in_plane, read_detail
 from ctsel.scans.imaging import BLACK_HU, resize
 from ctsel.scans.scan import Indices, Pixels, Scan
 
@@ -34,6 +34,10 @@ AIRWAY_OFF_MIDLINE_MM = 22
 MIN_LUNG_AREA_MM2 = 2000  # in its widest slice; sinuses and loops of bowel are smaller
 MIN_CORE_SHARE = 0.15  # away from any edge; noise is all edge
 MIN_SHARE_OF_LARGEST = 0.1
+MIN_SHARE_TISSUED = 0.25
+MIN_SHARE_OF_TRUNK = 0.08
+WALL_MM, SHEET_MM = 24, 8  # under the skin; from the faces of a sheet of air
+MIN_SHARE_DEEP, MIN_SHARE_THICK = 0.2, 0.3
 SQUARE = np.ones((3, 3), np.uint8)
 
 
@@ -49,6 +53,8 @@ class Lungs:
     found: bool
     masked: bool = False
     """Whether all but the lungs was blacked out already."""
+    detail: Pixels | None = field(default=None, repr=False)
+    """The same slices with pixels of 0.9 to 1.75 mm, or the scan's if coarser; in its own units."""
 
     def span(self, margin_mm: float = 10.0) -> range:
         """The slices that hold lung, and a margin; every slice if there is none."""
@@ -61,12 +67,14 @@ class Lungs:
     def part(self, span: range) -> Lungs:
         """The lungs of `scan.part(span)`."""
         kept = slice(span.start, span.stop)
-        return replace(self, volume=self.volume[kept], mask=self.mask[kept])
+        detail = None if self.detail is None else self.detail[kept]
+        return replace(self, volume=self.volume[kept], mask=self.mask[kept], detail=detail)
 
 
 def find_lungs(scan: Scan) -> Lungs:
     """Read the scan once and find its lungs. Anything that is no chest has `found` False."""
-    volume, spacing = read_coarse(scan)
+    detail = read_detail(scan)
+    volume, spacing = coarsen(detail, scan)
     stride = max(1, int(SEARCH_MM[0] / spacing[0] + 0.5))
     shape, (_, row_mm, column_mm) = grid(volume.shape, spacing, SEARCH_MM)
     small = resize(volume[::stride], *shape[1:])
@@ -86,11 +94,14 @@ def find_lungs(scan: Scan) -> Lungs:
         _drop_bowel(pockets, small, body, pixel_mm2)
     lungs = _lungs_among(pockets, small, body, pixel_mm2, calibrated=not scan.windowed)
 
-    near = resize(_grown(lungs).view(np.uint8), *volume.shape[1:])
+    near = _grown(lungs)
+    near[:, 0] = lungs[:, 1 % len(lungs[0])]  # in the tall image, it lies below the slice before
+    near = resize(near.view(np.uint8), *volume.shape[1:])
     mask = near.view(bool)[np.arange(len(volume)) // stride] & (volume < tissue_hu + AERATED_HU)
     if masked:
         mask &= volume > blank_hu
-    return Lungs(volume, mask, spacing, found=bool(mask.any()), masked=masked and bool(mask.any()))
+    found = bool(mask.any())
+    return Lungs(volume, mask, spacing, found=found, masked=masked and found, detail=detail)
 
 
 def _grown(mask: Mask) -> Mask:
@@ -105,13 +116,17 @@ def _is_lung_masked(bright: Mask, blank: Mask) -> bool:
 
 
 def _body(small: Pixels) -> Mask:
-    """Each slice's convex hull of tissue, without what is as thin as a table or a blanket."""
+    """Each slice's convex hull of tissue, without the thin or small parts of table and blanket."""
     tissue = (small >= AERATED_HU).view(np.uint8)
     body = in_plane(cv2.morphologyEx, tissue, cv2.MORPH_OPEN, SQUARE)
     for plane in body:
         outlines, _ = cv2.findContours(plane, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
         if outlines:
-            cv2.fillConvexPoly(plane, cv2.convexHull(np.concatenate(outlines)), 1)
+            areas = list(map(cv2.contourArea, outlines))
+            least = MIN_SHARE_OF_TRUNK * max(areas)
+            large = [line for line, area in zip(outlines, areas, strict=True) if area >= least]
+            plane[:] = 0
+            cv2.fillConvexPoly(plane, cv2.convexHull(np.concatenate(large)), 1)
     return body.view(bool)
 
 
@@ -171,8 +186,28 @@ def _lungs_among(
     owner = group[pockets[core]]
     cores, above_gas = (np.bincount(owner, ones, count) for ones in (None, small[core] > GAS_HU))
     kept &= cores > MIN_CORE_SHARE * size
+    if np.count_nonzero(kept) > 1:
+        kept &= ~_in_chest_wall(
+            group.take(pockets[::4]), air[::4], body[::4], count, pixel_mm2**0.5
+        )
     tissued = kept & (above_gas > MIN_SHARE_ABOVE_GAS * cores)
-    if calibrated or tissued.any():  # a narrow window may show even lung as black
+    # A window may show even lung as black.
+    if calibrated or size[tissued].sum() > MIN_SHARE_TISSUED * size[kept].sum():
         kept = tissued
     kept &= size >= MIN_SHARE_OF_LARGEST * size[kept].max(initial=0)
     return kept[group].take(pockets)
+
+
+def _in_chest_wall(owners: Indices, air: Mask, body: Mask, count: int, pixel_mm: float) -> Mask:
+    """Which bodies of air are thin sheets just under the skin: subcutaneous emphysema."""
+    deep, thick = (
+        in_plane(cv2.erode, mask.astype(np.uint8), np.ones((2 * n + 1,) * 2, np.uint8)) > 0
+        for mask, n in (
+            (body, int(WALL_MM / pixel_mm + 0.3)),
+            (air, int(SHEET_MM / pixel_mm + 0.3)),
+        )
+    )
+    whole, in_deep, in_thick = (
+        np.bincount(owners[where], minlength=count) for where in (air, deep & air, thick)
+    )
+    return (in_deep < MIN_SHARE_DEEP * whole) & (in_thick < MIN_SHARE_THICK * whole)

@@ -175,3 +175,18 @@ def test_real_lungs_have_a_human_size_and_stop_above_the_colon(data):
 
 def test_a_real_head_has_no_lungs(data):
     assert not find_lungs(read(data / "dicom" / "enhanced-ct.dcm")).found
+
+
+def test_air_in_the_chest_wall_is_no_lung():
+    hu, depth = chest(), np.hypot((Y - 60) / 40, (X - 60) / 55)
+    wider = np.broadcast_to(depth < 1.2, hu.shape) & ~BODY
+    hu[wider] = 30
+    hu[np.broadcast_to((depth > 1) & (depth < 1.11), hu.shape)] = -900
+    assert overlap(lungs_of(hu).mask, LUNGS) > 0.98
+
+
+def test_the_detail_is_the_slices_halved():
+    hu = chest()
+    lungs = lungs_of(hu.repeat(4, axis=1).repeat(4, axis=2), (5.0, 0.75, 0.75))
+    assert np.array_equal(lungs.detail, hu.repeat(2, axis=1).repeat(2, axis=2))
+    assert len(lungs.part(range(3, 9)).detail) == 6
