@@ -15,12 +15,14 @@ from ctsel.errors import ScanError, UsageError
 from ctsel.scans.formats.extensions import bare
 from ctsel.scans.formats.volumes.nifti import LPS_TO_RAS
 from ctsel.scans.geometry import Orientation
+from ctsel.scans.imaging import longest
 from ctsel.scans.problem import Problem
 from ctsel.scans.scan import Scan
 
 Z_TOLERANCE_MM = 0.1
 OPTIONAL_COLUMNS = {
     **dict.fromkeys(["lesion", "kind", "diameter_mm", "z_min_mm", "z_max_mm", "mask"], ()),
+    **dict.fromkeys(["x_mm", "y_mm", "row", "column"], ()),
     "first_slice": ("slice_min",),
     "last_slice": ("slice_max",),
 }
@@ -35,6 +37,8 @@ class KnownLesion:
     slices: range
     outline: tuple[int, NDArray[np.bool_]] | None = field(default=None, repr=False)
     """From a mask: the slice where the lesion is widest, and its pixels there."""
+    centre: tuple[float, float] | None = None
+    """Its row and column, if they are known."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,8 @@ class Annotation:
     z_mm: tuple[float, float] | None = None
     slices: tuple[float, float] | None = None
     mask: Path | None = None
+    xy_mm: tuple[float, float] | None = None
+    pixel: tuple[float, float] | None = None
 
     def place(self, scan: Scan) -> list[KnownLesion]:
         if self.mask:
@@ -63,14 +69,31 @@ class Annotation:
                 f"no slice lies in lesion {self.name} ({low:g} to {high:g}); the scan runs from "
                 f"{places.min():g} to {places.max():g}. Check the lesion table."
             )
-        return [
-            KnownLesion(self.name, self.kind, self.diameter_mm, range(inside[0], inside[-1] + 1))
-        ]
+        slices = range(inside[0], inside[-1] + 1)
+        centre = self._centre(scan, float(inside.mean()))
+        return [KnownLesion(self.name, self.kind, self.diameter_mm, slices, centre=centre)]
+
+    def _centre(self, scan: Scan, index: float) -> tuple[float, float] | None:
+        if self.pixel:
+            row, column = self.pixel
+        elif not self.xy_mm:
+            return None
+        elif scan.affine is None:
+            raise ScanError("it has no positions. Give its lesions as row and column.")
+        else:
+            in_plane = self.xy_mm - scan.affine[:2, 3] - index * scan.affine[:2, 2]
+            column, row = np.linalg.solve(scan.affine[:2, :2], in_plane).tolist()
+        if not (-0.5 <= row <= scan.shape[1] and -0.5 <= column <= scan.shape[2]):
+            raise ScanError(
+                f"lesion {self.name} lies outside its slices, at row {row:.0f} and column "
+                f"{column:.0f}. x_mm and y_mm are DICOM's: towards the left and the back."
+            )
+        return row, column
 
     def _from_mask(self, path: Path, scan: Scan) -> Iterator[KnownLesion]:
         from scipy import ndimage
 
-        mask, (_, row_mm, column_mm) = _aligned_mask(path, scan), scan.spacing_mm or (0, 0, 0)
+        mask, (_, row_mm, column_mm) = aligned_mask(path, scan), scan.spacing_mm or (0, 0, 0)
         count = 0
         for value, region in enumerate(ndimage.find_objects(mask), 1):
             if region is None:
@@ -81,7 +104,9 @@ class Annotation:
                 held, widest = region[0].start + np.flatnonzero(areas), int(areas.argmax())
                 outline = np.zeros(scan.shape[1:], bool)
                 outline[region[1:]] = pieces[widest] == piece
-                diameter_mm = 2 * float(np.sqrt(areas.max() * row_mm * column_mm / np.pi))
+                pixels = np.argwhere(outline)
+                diameter_mm = longest(pixels * (row_mm, column_mm)) + (row_mm + column_mm) / 2
+                row, column = ((pixels.min(axis=0) + pixels.max(axis=0)) / 2).tolist()
                 count += 1
                 yield KnownLesion(
                     f"{self.name}.{count}".lstrip("."),
@@ -89,6 +114,7 @@ class Annotation:
                     self.diameter_mm or diameter_mm,
                     range(held[0], held[-1] + 1),
                     (region[0].start + widest, outline),
+                    (row, column),
                 )
 
 
@@ -96,21 +122,22 @@ def read_annotations(
     path: Path, items: Sequence[Item]
 ) -> tuple[dict[Item, list[Annotation]], list[Problem]]:
     """From a table, a mask or a folder of masks; and what matched no scan."""
+    match, unused = Matcher(items), []
     if path.is_dir() or ".nii" in path.name.lower():
         masks = sorted(path.rglob("[!.]*.nii*")) if path.is_dir() else [path]
         names = [MASK_SUFFIX.sub("", bare(mask.name.lower())) for mask in masks]
         if len(items) == 1 and not path.is_dir():
             names = [items[0].id]
         rows = [
-            (n, str(m), Annotation(mask=m.absolute())) for n, m in zip(names, masks, strict=True)
+            (name, str(mask), match(name, str(mask)), Annotation(mask=mask.absolute()))
+            for name, mask in zip(names, masks, strict=True)
         ]
     else:
         table = read_table(path, SCAN_COLUMN, OPTIONAL_COLUMNS)
-        rows = [(row["scan"], row.where, _annotation(row, path.parent)) for row in table]
-    match, unused = Matcher(items), []
+        rows = [(r["scan"], r.where, match.row(r), _annotation(r, path.parent)) for r in table]
     annotations: dict[Item, list[Annotation]] = defaultdict(list)
-    for name, where, annotation in rows:
-        if not (matches := match(name, where)):
+    for name, where, matches, annotation in rows:
+        if not matches:
             unused.append(Problem(path, f"{where}: {unmatched(name)}"))
         for item in matches:
             if annotation not in annotations[item]:
@@ -119,9 +146,12 @@ def read_annotations(
 
 
 def _annotation(row: TableRow, folder: Path) -> Annotation:
+    def pair(*columns: str) -> tuple[float, float] | None:
+        first, second = map(row.number, columns)
+        return None if first is None or second is None else (first, second)
+
     def ends(*columns: str) -> tuple[float, float] | None:
-        values = [value for column in columns if (value := row.number(column)) is not None]
-        return (min(values), max(values)) if len(values) == 2 else None
+        return (min(both), max(both)) if (both := pair(*columns)) else None
 
     mask = (folder / row["mask"]).absolute() if row["mask"] else None
     z_mm, slices = ends("z_min_mm", "z_max_mm"), ends("first_slice", "last_slice")
@@ -130,10 +160,12 @@ def _annotation(row: TableRow, folder: Path) -> Annotation:
             f"{row.where} needs z_min_mm and z_max_mm, first_slice and last_slice, or mask."
         )
     name = row.word("lesion") or row.where.rpartition(", ")[2]
-    return Annotation(name, row["kind"].casefold(), row.number("diameter_mm"), z_mm, slices, mask)
+    kind, diameter_mm = row["kind"].casefold(), row.number("diameter_mm")
+    xy_mm, pixel = pair("x_mm", "y_mm"), pair("row", "column")
+    return Annotation(name, kind, diameter_mm, z_mm, slices, mask, xy_mm, pixel)
 
 
-def _aligned_mask(path: Path, scan: Scan) -> NDArray[np.int32]:
+def aligned_mask(path: Path, scan: Scan) -> NDArray[np.int32]:
     """The mask's values on the scan's grid, (slices, rows, columns)."""
     import nibabel
 

@@ -19,7 +19,13 @@ if TYPE_CHECKING:
     from ctsel.store.runs import Run
 
 MAX_ROWS = 40  # of scans; --json has them all
-FILES = {"out": "Output", "model": "Model", "worklist": "Worklist", "plot": "Plot"}
+FILES = {
+    "out": "Output",
+    "model": "Model",
+    "worklist": "Worklist",
+    "plot": "Plot",
+    "froc_plot": "FROC",
+}
 LUNGS = {False: "no lungs found", True: "", None: ""}
 FILE_COUNT = re.compile(r" \(\d+ files?\)$")
 # What differs between reasons of one kind: counts, names, descriptions and suffixes.

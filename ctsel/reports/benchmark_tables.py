@@ -89,7 +89,7 @@ def _lesions(cells: Sequence[Cell]) -> Iterator[Table]:
         ["m", "method", *names.values()],
         [[*_name(cell), *(estimate(cell, name) for name in names)] for cell in cells],
         [
-            "Percent, with 95% intervals over scans. An interpolation keeps no slice; "
+            "Percent, with 95% intervals over patients. An interpolation keeps no slice; "
             "with masks, its contrast is measured."
         ],
     )
@@ -103,6 +103,23 @@ def _lesions(cells: Sequence[Cell]) -> Iterator[Table]:
                 if c["metrics"]["kept"] is not None
             ],
         )
+    if rates := _parts(first, "found_above"):
+        rates.sort(key=float)
+        notes = [
+            "Percent. A finding must lie on the lesion; a slice through it only keeps it.",
+            "A finding on a lesion that nobody marked counts as false.",
+        ]
+        if "n_sized" in first:
+            notes.append(
+                f"Diameters of {first['n_sized']:.0f}: {first['size_close']:.0%} within 30%; "
+                f"median error {first['size_error_mm']:.1f} mm, bias {first['size_bias_mm']:+.1f}."
+            )
+        rows = [
+            [rate, estimate(cells[0], f"found[{rate}]"), f"{first[f'found_above[{rate}]']:.2f}"]
+            for rate in rates
+        ]
+        title = f"{first['n_placed']:.0f} lesions sought by the detector"
+        yield Table(title, ["false findings a scan", "found", "probability above"], rows, notes)
 
 
 def _speed(cells: Sequence[Cell]) -> Iterator[Table]:

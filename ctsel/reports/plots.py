@@ -11,6 +11,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from ctsel.reports.benchmark_tables import method_of
 from ctsel.reports.tables import sorts_scans
+from ctsel.screening.froc import FALSE_RATES
 from ctsel.screening.metrics import Flags, Vector, calibration_bins
 from ctsel.screening.thresholds import Band
 from ctsel.store.database import Row
@@ -24,6 +25,8 @@ def run_plots(summary: Summary, epochs: Sequence[Row]) -> Iterator[Figure]:
     if cells := [cell for cell in summary.get("cells", ()) if cell["metrics"]]:
         plots = {"lesions": lesions_against_m, "accuracy": _auc_against_m, "speed": _time_against_m}
         yield plots[summary["command"].split()[1]](cells)
+        if "n_placed" in cells[0]["metrics"]:
+            yield froc(cells[0])
     if epochs:
         yield _learning_curves(epochs)
     scans = list(filter(is_measured, summary["scans"]))
@@ -38,6 +41,21 @@ def run_plots(summary: Summary, epochs: Sequence[Row]) -> Iterator[Figure]:
 
 def lesions_against_m(cells: Sequence[Cell]) -> Figure:
     return _against_m(cells, "kept", "Lesions kept")
+
+
+def froc(cell: Cell) -> Figure:
+    figure, axes = _plot("Lesions found by the detector", "false findings a scan", "")
+    found, low, high = (
+        [cell["metrics"][f"found[{rate}]{end}"] for rate in FALSE_RATES]
+        for end in ("", "_low", "_high")
+    )
+    axes.plot(FALSE_RATES, found, "o-")
+    axes.fill_between(FALSE_RATES, low, high, alpha=0.12, linewidth=0)
+    axes.set_xscale("log", base=2)
+    axes.set_xticks(FALSE_RATES, list(map(str, FALSE_RATES)))
+    axes.set_ylim(0, 1.02)
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    return figure
 
 
 def _auc_against_m(cells: Sequence[Cell]) -> Figure:

@@ -30,6 +30,7 @@ class Details(TypedDict, total=False):
     worklist: str
     caution: str | None
     plot: str  # benchmarks
+    froc_plot: str
     data: str
     cores: int
 

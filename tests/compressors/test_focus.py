@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 
 from ctsel.compressors.focus import focus
 from ctsel.compressors.focus.cover import best_cover
-from ctsel.compressors.focus.scales import Field
 from ctsel.errors import UsageError
 from ctsel.scans.discovery.search import read
 from ctsel.scans.formats.array import from_array
@@ -72,14 +71,14 @@ def test_two_slices_keep_each_kind_of_lesion(kind, diameter_mm):
     assert sum(keeps(picks(scan, 2), lesion.slices) for scan, lesion in cases) >= 4
 
 
-@pytest.mark.parametrize(("kind", "hu"), [("solid", 30), ("ground glass", -550)])
+@pytest.mark.parametrize(("kind", "hu"), [("solid", 30), ("ground-glass", -550)])
 def test_a_ball_is_picked_at_its_centre_and_named_and_marked(kind, hu):
     scan, _ = healthy()
     pixels = np.where(ball((55, 115, 55), 16), hu, scan.pixels())
     ((index, (reason, mark)),) = picks(from_array(pixels, scan.spacing_mm), 1).items()
     assert index == 55
-    assert reason.startswith(f"{kind}, about ")
-    assert int(reason.split()[-2]) == pytest.approx(16, abs=3)
+    assert reason.startswith(f"{kind}, ")
+    assert int(reason.split()[1]) == pytest.approx(16, abs=3)
     assert mark == pytest.approx((115, 55, 8 / 1.875), abs=2)
 
 
@@ -102,7 +101,7 @@ def test_a_band_of_haze_with_no_shape_is_picked_and_marked():
     pixels, band = scan.pixels(), (slice(60, 75), slice(110, None))
     pixels[band] += 300 * (pixels[band] < -700) * (np.arange(110, 192) < 140)[:, None]
     chosen = picks(from_array(pixels, scan.spacing_mm), 4, spread=0.5)
-    diffuse = {i: mark for i, (reason, mark) in chosen.items() if reason == "diffuse ground glass"}
+    diffuse = {i: mark for i, (reason, mark) in chosen.items() if "ground-glass" in reason}
     assert diffuse
     assert all(60 <= index < 75 and 105 < mark.row < 145 for index, mark in diffuse.items())
 
@@ -190,14 +189,6 @@ def test_the_cover_is_near_the_best_of_all_subsets():
     worth = np.random.default_rng(0).random((20, 12)) ** 4
     best = max(worth[:, columns].max(axis=1).sum() for columns in combinations(range(12), 4))
     assert worth[:, best_cover(worth, 4)].max(axis=1).sum() > 0.97 * best
-
-
-def test_a_field_is_sampled_as_a_linear_function_would_be():
-    slope, origin, spacing = np.array([3, 2, 1]), np.array([5.0, 6, 7]), np.array([2.5, 2, 1])
-    points = np.moveaxis(np.indices((6, 7, 8)), 0, -1) * spacing + origin
-    field = Field((points @ slope).astype(np.float32), origin, spacing)
-    centres, offsets = np.array([[9.3, 10.1, 9.7]]), np.array([[0, 0, 0], [4.1, -2.2, 1.4]])
-    assert field.around(centres, offsets)[0] == pytest.approx((centres + offsets) @ slope, abs=0.1)
 
 
 def test_focus_imports_neither_torch_nor_scipy():

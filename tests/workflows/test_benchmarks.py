@@ -56,6 +56,23 @@ def test_a_mask_in_any_orientation_gives_the_contrast_left(scan):
     assert result["li", 4]["contrast"] == 0  # it samples slice 13
 
 
+@pytest.mark.parametrize(("columns", "mm"), [("row,column", 1), ("y_mm,x_mm", 360 / 128)])
+def test_a_lesion_is_found_only_if_a_finding_lies_on_it(workdir, columns, mm):
+    (lesion,) = write_phantom("a.nii", 0, lesions="nodule", size=128).lesions
+    _, row, column = np.mean(lesion.voxels, axis=1)
+    known = f"a,{lesion.diameter_mm},{lesion.slices[0]},{lesion.slices[-1]}"
+    Path("l.csv").write_text(
+        f"scan,diameter_mm,first_slice,last_slice,{columns}\n"
+        f"{known},{row * mm},{column * mm}\n{known},{row * mm},{(127 - column) * mm}\n{known},,\n"
+    )
+    result = ctsel_json(*LESIONS, "l.csv", "--method", "focus")
+    metrics = cells(result)["focus", 4]
+    assert (metrics["kept"], metrics["n_placed"], metrics["found[1]"]) == (1, 2, 0.5)
+    assert metrics["size_error_mm"] < 0.3 * lesion.diameter_mm
+    assert Path(result["froc_plot"]).read_bytes().startswith(b"\x89PNG")
+    assert "false findings a scan" in ctsel("runs", "show").stdout
+
+
 def test_a_lesion_outside_its_scan_is_an_error_not_a_miss(scan):
     Path("l.csv").write_text("scan,z_min_mm,z_max_mm\na,100,120\n")
     assert "no slice lies in lesion" in refusal(*LESIONS, "l.csv", "--method", "ess", code=1)

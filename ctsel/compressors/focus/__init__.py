@@ -1,4 +1,4 @@
-"""The compressor that seeks lesions, without weights or labels. See docs/focus.md."""
+"""The compressor that seeks lesions. See docs/focus.md."""
 
 from ctsel.compressors.focus.selection import focus
 

@@ -2,15 +2,9 @@
 
 import numpy as np
 
-from ctsel.compressors.focus.scales import Floats
+from ctsel.detection.chest import Floats
 
 SHARES = 64  # how many rows stand for something that extends along the scan
-
-
-def worth_near(z_mm: Floats, centres_mm: Floats, depths_mm: Floats) -> Floats:
-    """The chance that a slice shows a lesion: 1 through its centre, 0.4 at its depth."""
-    offset = (z_mm - centres_mm[:, None]) / depths_mm[:, None]
-    return 1 / (1 + offset**2 / 2 + offset**4)
 
 
 def worth_along(amount: Floats, m: int) -> Floats:

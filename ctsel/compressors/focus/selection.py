@@ -1,93 +1,80 @@
 """From findings to slices: keep as many lesions as can be expected, and spread with the rest."""
 
-import cv2
 import numpy as np
 
 from ctsel.compressors import spacing
-from ctsel.compressors.focus.cover import best_cover, served, worth_along, worth_near
-from ctsel.compressors.focus.findings import Findings, find_focal
-from ctsel.compressors.focus.haze import find_haze
-from ctsel.compressors.focus.scales import Field, Floats, lung_box
+from ctsel.compressors.focus.cover import best_cover, served, worth_along
+from ctsel.detection.chest import Floats
+from ctsel.detection.detector import detect
+from ctsel.detection.findings import Finding, Findings
 from ctsel.errors import UsageError
 from ctsel.extension.compressor import Context, Mark, Selection
-from ctsel.scans.lungs import Lungs
+from ctsel.scans.coarse import spacing_of
 from ctsel.scans.scan import Scan
 
-DEPTH_PER_RADIUS = 0.8
-DIFFUSE_FROM_ML = 15  # healthy lungs show less; each doubling counts as one more lesion
-SURE = 0.5
-
-Circle = tuple[Floats, float]  # centre and radius in mm
+SPREAD = 0.5
+DIFFUSE_FROM_ML = 25  # each doubling counts as one more lesion
+AT_EDGE = 0.55  # what a slice through a finding's edge is worth, against its widest one
 
 
-def focus(scan: Scan, m: int, context: Context, *, spread: float = 1.0) -> Selection:
+def focus(scan: Scan, m: int, context: Context, *, spread: float = SPREAD) -> Selection:
     """Seek nodules, masses and ground glass, and spread the other slices over the lungs.
 
     `spread` is what an even cover of the lungs is worth, counted in lesions.
     """
     if not 0 <= spread < np.inf:
         raise UsageError(f"spread counts lesions, so it must be 0 or more, not {spread}.")
-    lungs = context.lungs()
-    if not lungs.mask.any():
+    found = detect(scan, context.lungs())
+    if not found.lung_ml.any():
         return Selection(
             spacing.even(scan, m, context).indices, ["no lungs found: even spacing"] * m, [None] * m
         )
 
-    density, lung = lung_box(lungs, calibrated=not scan.windowed)
-    haze, diffuse = find_haze(density, lung)
-    found = find_focal(density, haze, lung)
-
-    step_mm = lungs.spacing_mm[0]
-    z_mm = np.arange(len(scan)) * step_mm
-    depths_mm = np.hypot(DEPTH_PER_RADIUS * found.radius_mm, step_mm / 3)
-    focal = found.chance[:, None] * worth_near(z_mm, found.centre_mm[:, 0], depths_mm)
-    hazy_ml = _area_mm2(diffuse, z_mm) * step_mm / 1000
-    as_lesions = np.log2(max(1, hazy_ml.sum() / DIFFUSE_FROM_ML))
-    hazy = as_lesions * worth_along(hazy_ml, m) * np.sqrt(hazy_ml / (hazy_ml.max() + 1e-9))
-    even = spread * worth_along(np.sqrt(_area_mm2(lung, z_mm)), m)
-    indices = best_cover(np.vstack([focal, hazy, even]), m)
-
-    # Each slice is named for what it does most: spread, show diffuse haze, or show a finding.
-    extended = [served(worth[:, indices]).sum(axis=0) for worth in (even, hazy)]
-    causes = np.vstack([*extended, served(focal[:, indices])]).argmax(axis=0) - len(extended)
-    reasons, marks = [], []
+    indices, causes = choose(found, m, spread)
+    reasons, marks = [], list[Mark | None]()
     for index, cause in zip(indices, causes, strict=True):
-        reason, circle = "spread", None
-        if cause >= 0:
-            reason, circle = _describe(found, cause)
-        elif cause == -1:
-            reason, circle = "diffuse ground glass", _largest_patch(diffuse, z_mm[index])
-        reasons.append(reason)
-        marks.append(_mark(circle, scan, lungs) if circle else None)
+        if isinstance(cause, Finding):
+            reasons.append(f"{cause.kind}, {cause.diameter_mm:.0f} mm, p = {cause.probability:.2f}")
+            marks.append(_mark(cause, index, scan))
+        else:
+            reasons.append(cause)
+            marks.append(None)
     return Selection(indices, reasons, marks)
 
 
-def _area_mm2(mask: Field, z_mm: Floats) -> Floats:
-    area = np.array([cv2.countNonZero(plane) for plane in mask.values]) * mask.spacing_mm[1:].prod()
-    return np.interp(z_mm, mask.origin_mm[0] + np.arange(len(area)) * mask.spacing_mm[0], area)
-
-
-def _describe(found: Findings, index: int) -> tuple[str, Circle | None]:
-    doubt = "" if found.chance[index] >= SURE else "possibly "
-    kind, radius = "solid" if found.solid[index] else "ground glass", found.radius_mm[index]
-    return f"{doubt}{kind}, about {2 * radius:.0f} mm", (found.centre_mm[index], radius)
-
-
-def _largest_patch(mask: Field, z_mm: float) -> Circle | None:
-    plane = min(
-        max(0, round((z_mm - mask.origin_mm[0]) / mask.spacing_mm[0])), len(mask.values) - 1
+def choose(found: Findings, m: int, spread: float) -> tuple[list[int], list[Finding | str]]:
+    """The slices, and what each does most: show a finding, show diffuse disease, or spread."""
+    count = len(found.lung_ml)
+    focal = np.reshape([_worth(finding, count) for finding in found.findings], (-1, count))
+    diffuse_ml = found.opaque_ml.sum() - sum(
+        finding.volume_ml for finding in found.findings if finding.kind in ("solid", "part-solid")
     )
-    outlines, _ = cv2.findContours(mask.values[plane], cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-    if not outlines:
-        return None
-    (column, row), radius = cv2.minEnclosingCircle(max(outlines, key=cv2.contourArea))
-    centre_mm = mask.origin_mm + mask.spacing_mm * (plane, row, column)
-    return centre_mm, (radius + 1) * mask.spacing_mm[2]
+    diffuse = worth_along(found.opaque_ml, m) * np.log2(max(1, diffuse_ml / DIFFUSE_FROM_ML))
+    diffuse *= np.sqrt(found.opaque_ml / (found.opaque_ml.max() + 1e-9))
+    even = spread * worth_along(np.sqrt(found.lung_ml), m)
+    indices = best_cover(np.vstack([focal, diffuse, even]), m)
+
+    extended = [served(worth[:, indices]).sum(axis=0) for worth in (even, diffuse)]
+    causes: list[Finding | str] = ["spread", "diffuse disease", *found.findings]
+    return indices, [
+        causes[row] for row in np.vstack([*extended, served(focal[:, indices])]).argmax(axis=0)
+    ]
 
 
-def _mark(circle: Circle, scan: Scan, lungs: Lungs) -> Mark:
-    """A circle in the scan's own pixels."""
-    centre_mm, radius_mm = circle
-    pixel_mm = np.multiply(lungs.spacing_mm, lungs.mask.shape) / scan.shape
-    _, row, column = (centre_mm + np.divide(lungs.spacing_mm, 2)) / pixel_mm - 0.5
-    return Mark(float(row), float(column), float(radius_mm / pixel_mm[2]))
+def _worth(finding: Finding, count: int) -> Floats:
+    """For each slice, the chance that the finding is a lesion, times how well it shows there."""
+    areas, worth = np.array(finding.areas_mm2), np.zeros(count)
+    shown = AT_EDGE + (1 - AT_EDGE) * np.sqrt(areas / areas.max())
+    worth[finding.first_slice : finding.last_slice + 1] = 0.98 * shown * (areas > 0)
+    worth[finding.slice_index] = 1
+    return finding.probability * worth
+
+
+def _mark(finding: Finding, index: int, scan: Scan) -> Mark:
+    """A circle about the finding as this slice shows it."""
+    if not (borders := finding.contours(index)):
+        return Mark(finding.row, finding.column, finding.diameter_mm / 2 / spacing_of(scan)[2])
+    border = max(borders, key=len)
+    centre = (border.min(axis=0) + border.max(axis=0)) / 2
+    row, column = centre.tolist()
+    return Mark(row, column, float(np.linalg.norm(border - centre, axis=1).max()))

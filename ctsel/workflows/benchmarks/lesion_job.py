@@ -5,13 +5,16 @@ from dataclasses import replace
 from statistics import fmean
 
 from ctsel.annotations.lesions import Annotation, KnownLesion
+from ctsel.detection.detector import detect
 from ctsel.extension.compressor import Context, Selection
 from ctsel.pipeline.compress import apply
 from ctsel.pipeline.compressed import Compressed
 from ctsel.pipeline.recipe import Recipe
 from ctsel.pipeline.workspace import Workspace
 from ctsel.running.task import Record
+from ctsel.scans.coarse import spacing_of
 from ctsel.scans.scan import Scan
+from ctsel.screening.froc import match
 from ctsel.screening.retention import keeps, keeps_centre, surviving_contrast
 from ctsel.store.rows import Lesion
 
@@ -33,6 +36,7 @@ def measure_scan(
     lesions = [lesion for annotation in annotations for lesion in annotation.place(workspace.scan)]
     anatomy = workspace.anatomy
     top, bottom = anatomy.holding
+    found, false = _scored(workspace, lesions)
     for run_id, recipe in cells.items():
         tries = [apply(recipe, workspace)]
         more = range(1, RANDOM_DRAWS if recipe.unregistered else seeds) if tries[0].seeded else ()
@@ -42,9 +46,29 @@ def measure_scan(
         outside = [not top - 0.5 <= place <= bottom - 0.5 for one in tries for place in one.places]
         rows = record.cells[run_id]
         rows.compression(tries[0])
-        rows.tables["lesions"] = [_lesion_row(lesion, selections, tries[0]) for lesion in lesions]
+        rows.tables["lesions"] = [
+            {**_lesion_row(lesion, selections, tries[0]), "found_at": p, "found_diameter_mm": size}
+            for lesion, (p, size) in zip(lesions, found, strict=True)
+        ]
         astray = _mean(outside) if anatomy.found else None
-        rows.tables["coverage"] = [{"all_kept": _mean(all_kept), "outside_lungs": astray}]
+        rows.tables["coverage"] = [
+            {"all_kept": _mean(all_kept), "outside_lungs": astray, "false_findings": false}
+        ]
+
+
+def _scored(
+    workspace: Workspace, lesions: Sequence[KnownLesion]
+) -> tuple[list[tuple[float | None, float | None]], list[float] | None]:
+    """The probability and size of the finding on each lesion; the false findings' probabilities."""
+    if not any(lesion.centre for lesion in lesions):
+        return [(None, None)] * len(lesions), None
+    findings = detect(workspace.scan, workspace.lungs).findings
+    matching = match(findings, lesions, spacing_of(workspace.scan))
+    found: list[tuple[float | None, float | None]] = [
+        (hit.probability, hit.diameter_mm) if hit else (0.0 if lesion.centre else None, None)
+        for lesion, hit in zip(lesions, matching.hits, strict=True)
+    ]
+    return found, [finding.probability for finding in matching.false]
 
 
 def _lesion_row(lesion: KnownLesion, selections: list[list[int]], first: Compressed) -> Lesion:

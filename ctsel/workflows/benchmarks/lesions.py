@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -19,12 +20,16 @@ from ctsel.running.comparing import compare_cells
 from ctsel.running.loop import each_scan
 from ctsel.running.session import Session
 from ctsel.scans.problem import Problem
+from ctsel.screening.froc import FALSE_RATES, SIZE_TOLERANCE, threshold
 from ctsel.screening.metrics import Metrics, exact_interval, percentiles, resamples
 from ctsel.store.database import Row
 from ctsel.store.runs import Run
 from ctsel.store.summary import summary
 from ctsel.workflows.benchmarks.grid import grid_options, grid_plugins
 from ctsel.workflows.benchmarks.lesion_job import measure_scan, random
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 SIZE_LIMITS_MM = (8, 20)
 SIZES = ("under 8 mm", "8 to 20 mm", "20 mm and more")
@@ -70,7 +75,12 @@ def benchmark_lesions(
             "Measuring",
         )
         for cell in run.children():
-            cell.measure(_metrics(cell.select("lesions"), cell.select("coverage")))
+            patients = {r["scan_id"]: r["patient"] or r["scan_id"] for r in cell.select("results")}
+            lesions, scans = (
+                [{**row, "patient": str(patients[row["scan_id"]])} for row in cell.select(name)]
+                for name in ("lesions", "coverage")
+            )
+            cell.measure(_metrics(lesions, scans) | _detection_metrics(lesions, scans))
             cell.finish()
         compare_cells(run)
         _plot(run)
@@ -100,13 +110,36 @@ def _metrics(lesions: list[Row], scans: list[Row]) -> Metrics:
     return metrics
 
 
+def _detection_metrics(lesions: list[Row], scans: list[Row]) -> Metrics:
+    """Of the lesions that have a place in the plane. They are the same in every cell."""
+    placed = [lesion for lesion in lesions if lesion["found_at"] is not None]
+    if not placed:
+        return {}
+    searched = [scan["false_findings"] for scan in scans if scan["false_findings"] is not None]
+    metrics: Metrics = {"n_placed": len(placed)}
+    for rate in FALSE_RATES:
+        least = threshold([p for false in searched for p in false], len(searched), rate)
+        rows = [{**lesion, "found": lesion["found_at"] > least} for lesion in placed]
+        metrics |= {f"found_above[{rate}]": least, **_estimate(rows, "found", f"found[{rate}]")}
+    sizes = [(row["found_diameter_mm"], row["diameter_mm"]) for row in placed]
+    if sized := [pair for pair in sizes if all(pair)]:
+        measured, marked = np.transpose(sized)
+        metrics |= {
+            "n_sized": len(sized),
+            "size_error_mm": float(np.median(np.abs(measured - marked))),
+            "size_bias_mm": float(np.median(measured - marked)),
+            "size_close": float(np.mean(np.abs(measured / marked - 1) <= SIZE_TOLERANCE)),
+        }
+    return metrics
+
+
 def _estimate(rows: list[Row], column: str, name: str) -> Metrics:
-    """The mean, with a 95% interval from resampling scans, since a scan's lesions go together."""
+    """The mean, with a 95% interval from resampling patients, whose lesions go together."""
     rows = [row for row in rows if row[column] is not None]
     if not rows:
         return {name: None}
-    scan = np.unique([row["scan_id"] for row in rows], return_inverse=True)[1]
-    totals, counts = np.bincount(scan, [row[column] for row in rows]), np.bincount(scan)
+    patient = np.unique([row["patient"] for row in rows], return_inverse=True)[1]
+    totals, counts = np.bincount(patient, [row[column] for row in rows]), np.bincount(patient)
     draws, mean = np.array(resamples(len(counts))), float(totals.sum() / counts.sum())
     ends = percentiles(draws @ totals / (draws @ counts))
     # With few scans resampling falls short, and at 0 or 1 it would claim certainty.
@@ -116,9 +149,15 @@ def _estimate(rows: list[Row], column: str, name: str) -> Metrics:
 
 
 def _plot(run: Run) -> None:
-    from ctsel.reports.plots import lesions_against_m
+    from ctsel.reports.plots import froc, lesions_against_m
 
-    path = unused(Path(f"lesions-{run.id}.png")).absolute()
-    with replacing(path) as partial_file:
-        lesions_against_m(summary(run)["cells"]).savefig(partial_file, dpi=130)
-    run.note(plot=str(path))
+    def saved(name: str, figure: "Figure") -> str:
+        path = unused(Path(f"{name}-{run.id}.png")).absolute()
+        with replacing(path) as partial_file:
+            figure.savefig(partial_file, dpi=130)
+        return str(path)
+
+    cells = summary(run)["cells"]
+    run.note(plot=saved("lesions", lesions_against_m(cells)))
+    if "n_placed" in cells[0]["metrics"]:
+        run.note(froc_plot=saved("froc", froc(cells[0])))

@@ -1,0 +1,44 @@
+"""The second network looks closely at each candidate: is it a lesion, and what is its outline?"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ctsel.detection.chest import Chest, Floats, shade
+from ctsel.detection.findings import Kind
+from ctsel.detection.survey import Candidates
+from ctsel.detection.weights import Network
+
+PATCH = (16, 24, 24)
+STEP_MM = np.array([1.5, 1.1, 1.1])
+ZOOMED_FROM_MM = 11.0  # a larger lesion is shrunk to this size
+KINDS: tuple[Kind, ...] = ("solid", "part-solid", "ground-glass")
+
+
+@dataclass(frozen=True, eq=False)
+class CloseLook:
+    """One entry for each candidate in every field."""
+
+    log_odds: Floats
+    kinds: list[Kind]
+    inside: Floats
+    """The log-odds that each voxel of the patch is in a lesion."""
+    hu: Floats
+    steps_mm: Floats
+
+    @classmethod
+    def at(cls, candidates: Candidates, chest: Chest, network: Network) -> CloseLook:
+        zooms = zoom_for(candidates.diameters_mm)
+        steps = zooms[:, None] * STEP_MM
+        places = zip(candidates.centres_mm, steps, strict=True)
+        hu = np.array([chest.patch(centre, step, PATCH) for centre, step in places])
+        scores, inside = network(shade(hu), zooms)
+        return cls(
+            scores[:, 0], [KINDS[i] for i in scores[:, 1:].argmax(axis=1)], inside, hu, steps
+        )
+
+
+def zoom_for(diameters_mm: Floats) -> Floats:
+    return np.maximum(diameters_mm / ZOOMED_FROM_MM, 1).astype(np.float32)

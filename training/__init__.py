@@ -1,0 +1,1 @@
+"""Rebuilds the detector's weights from public data: `python -m training --help`."""

@@ -1,0 +1,135 @@
+"""The two networks, as torch trains them."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ctsel.detection.close_look import KINDS
+from ctsel.detection.cues import CUES
+from ctsel.detection.survey import MAPS, SLAB
+
+RARE = -5.0  # the log-odds that an untrained network gives a lesion
+
+
+class Layer(nn.Sequential):
+    def forward(self, x: Tensor) -> Tensor:
+        """Once its normalisation is frozen, that goes into the weights and costs no time."""
+        convolution, norm, _ = self
+        if norm.training or not self.training:
+            return super().forward(x)
+        gain = norm.weight / (norm.running_var + norm.eps).sqrt()
+        weight = convolution.weight * gain.reshape(-1, *[1] * (x.ndim - 1))
+        convolve = F.conv2d if x.ndim == 4 else F.conv3d
+        bias = norm.bias - gain * norm.running_mean
+        return convolve(x, weight, bias, convolution.stride, convolution.padding).relu_()
+
+
+def freeze_norms(network: nn.Module) -> None:
+    for module in network.modules():
+        if isinstance(module, Layer):
+            module[1].eval()
+
+
+def layer(inputs: int, outputs: int, kernel: tuple[int, ...], stride: tuple[int, ...]) -> nn.Module:
+    """Convolution, normalisation and ReLU, in two or three dimensions."""
+    flat = len(kernel) == 2
+    padding = tuple((size - 1) // 2 for size in kernel)
+    convolution, norm = (nn.Conv2d, nn.BatchNorm2d) if flat else (nn.Conv3d, nn.BatchNorm3d)
+    return Layer(
+        convolution(inputs, outputs, kernel, stride, padding, bias=False),
+        norm(outputs, momentum=0.02),
+        nn.ReLU(inplace=True),
+    )
+
+
+def across(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Module:
+    return layer(inputs, outputs, (size, size), (stride, stride))
+
+
+class Along(nn.Module):
+    """A convolution from slice to slice of a tall image."""
+
+    def __init__(self, inputs: int, outputs: int, size: int = 3, stride: int = 1) -> None:
+        super().__init__()
+        self.layer = layer(inputs, outputs, (size, 1), (stride, 1))
+
+    def forward(self, x: Tensor, slices: int) -> Tensor:
+        return self.layer(x.reshape(*x.shape[:2], slices, -1)).reshape(
+            x.shape[0], self.layer[0].out_channels, -1, x.shape[3]
+        )
+
+
+def doubled(x: Tensor, slices: int | None = None) -> Tensor:
+    """A tall image with twice the rows and columns; and twice the `slices`, if they are given."""
+    if slices is not None:
+        stack = F.interpolate(x.reshape(*x.shape[:2], slices, -1), scale_factor=(2.0, 1.0))
+        x = stack.reshape(*x.shape[:2], -1, x.shape[3])
+    return F.interpolate(x, scale_factor=2.0)
+
+
+class Survey(nn.Module):
+    """A U-Net over the whole chest.
+
+    The slices lie one below the other in a tall image, so that every convolution is a 2-D one:
+    on a CPU those run several times faster than thin 3-D ones.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.stem, self.along1, self.across1 = across(SLAB, 16, 4, 2), Along(16, 16), across(16, 16)
+        self.cues = across(CUES, 16, 1)
+        self.down2, self.along2, self.across2 = across(16, 24, 2, 2), Along(24, 24), across(24, 24)
+        self.down3, self.along3 = across(24, 48, 2, 2), Along(48, 48, 4, 2)
+        self.across3 = across(48, 48)
+        self.down4, self.along4 = across(48, 64, 2, 2), Along(64, 64, 4, 2)
+        self.across4, self.again4 = across(64, 64), Along(64, 64)
+        self.up4, self.up3, self.again3 = across(64, 48), across(48, 24), Along(24, 24)
+        self.up2, self.up1 = across(24, 16), across(16, 16, 1)
+        self.head = nn.Conv2d(16, len(MAPS), 1)
+        nn.init.zeros_(self.head.bias)
+        self.head.bias.data[MAPS.index("centre")] = RARE
+        self.head.bias.data[MAPS.index("opaque")] = RARE / 2
+
+    def forward(self, slabs: Tensor, cues: Tensor) -> Tensor:
+        """(n, SLAB, slices, rows, columns) shades to (n, MAPS, slices, rows / 2, columns / 2)."""
+        n, _, slices, _, columns = slabs.shape
+        x = slabs.reshape(n, SLAB, -1, columns).float()
+        cues = cues.reshape(n, CUES, -1, columns // 2).float()
+        if self.training:
+            x, cues = (one.contiguous(memory_format=torch.channels_last) for one in (x, cues))
+        one = self.across1(self.along1(self.stem(x), slices) + self.cues(cues))
+        two = self.across2(self.along2(self.down2(one), slices))
+        three = self.across3(self.along3(self.down3(two), slices))
+        x = self.across4(self.along4(self.down4(three), slices // 2))
+        x = self.up4(self.again4(x, slices // 4))
+        x = self.again3(self.up3(three + doubled(x, slices // 4)), slices // 2)
+        x = self.up2(two + doubled(x, slices // 2))
+        x = self.head(self.up1(one + doubled(x)))
+        return x.reshape(n, len(MAPS), slices, -1, columns // 2)
+
+
+def cube(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Module:
+    return layer(inputs, outputs, (size,) * 3, (stride,) * 3)
+
+
+class CloseLook(nn.Module):
+    """Whether a patch is centred on a lesion, of what kind, and its outline."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.one = nn.Sequential(cube(1, 16, 4, 2), cube(16, 16))
+        self.two = nn.Sequential(cube(16, 32, 2, 2), cube(32, 32))
+        self.three = nn.Sequential(cube(32, 64, 2, 2), cube(64, 64), nn.Flatten())
+        self.summary = nn.Sequential(nn.Linear(64 * 18, 64, bias=False), nn.BatchNorm1d(64))
+        self.scale = nn.Linear(1, 64)
+        self.head = nn.Linear(64, 1 + len(KINDS))
+        self.up, self.mix = cube(32, 16, 1), cube(16, 16, 1)
+        self.outline = nn.ConvTranspose3d(16, 1, 2, 2)
+
+    def forward(self, patches: Tensor, zooms: Tensor) -> tuple[Tensor, Tensor]:
+        """Log-odds of a lesion and of each kind; and of each voxel being in it."""
+        one = self.one(patches[:, None].float() / 64)
+        two = self.two(one)
+        summary = self.summary(self.three(two)) + self.scale(zooms.log()[:, None])
+        x = self.mix(one + F.interpolate(self.up(two), scale_factor=2.0))
+        return self.head(summary.relu()), self.outline(x)[:, 0]
