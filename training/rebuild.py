@@ -36,7 +36,7 @@ T = TypeVar("T")
 
 SCENES, CALIBRATION_SCENES = 240, 32  # of each fold
 PHANTOM_EVERY, FIRST_PHANTOM = 12, 50_000
-FOLD_STEPS, FINAL_STEPS = (2750, 2000), (5500, 8500)  # of the survey and of the close look
+FOLD_STEPS, FINAL_STEPS = (2750, 2000), (7000, 10_000)  # of the survey and of the close look
 SURVEY, CLOSE_LOOK, CALIBRATION = "survey.onnx", "close_look.onnx", "calibration.json"
 
 log = logging.getLogger("training")
@@ -79,6 +79,9 @@ class Job:
     def own_mistakes(self, fold: int) -> list[Floats]:
         return [mistakes(s, Network(self.folder(fold) / SURVEY)) for s in self.scenes(fold)]
 
+    def other_mistakes(self, fold: int) -> list[Floats]:
+        return [mistakes(s, Network(self.folder(1 - fold) / SURVEY)) for s in self.scenes(fold)]
+
     def fold_close_look(self, fold: int) -> None:
         false, path = self.once(self.own_mistakes, fold), self.folder(fold) / CLOSE_LOOK
         train_close_look(self.scenes(fold), false, self.scaled(FOLD_STEPS[1]), path, None)
@@ -105,7 +108,11 @@ class Job:
         if name == SURVEY:
             train_survey(scenes, steps, path, start)
         else:
-            false = self.once(self.own_mistakes, 0) + self.once(self.own_mistakes, 1)
+            own, others = (
+                self.once(step, 0) + self.once(step, 1)
+                for step in (self.own_mistakes, self.other_mistakes)
+            )
+            false = list(map(np.concatenate, zip(own, others, strict=True)))
             train_close_look(scenes, false, steps, path, start)
 
     def once(self, step: Callable[[int], T], number: int) -> T:

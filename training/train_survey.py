@@ -18,6 +18,7 @@ from training.scenes import Scene
 CROP = np.array([20, 40, 40])  # cells
 BATCH = 3
 LESIONS_IN_BATCH = 16  # about
+SHARE_AT_MASS, MASS_MM = 0.25, 40  # of the crops, when training goes on: masses are learnt last
 AROUND = np.argwhere(np.ones((3, 3, 3))) - 1
 IN_DIFFUSE = 0.1  # the weight of a false centre there: a patch of pneumonia may look like a nodule
 
@@ -29,7 +30,10 @@ def train_survey(scenes: Sequence[Scene], steps: int, path: Path, start: Path | 
         network.load_state_dict(torch.load(start.with_suffix(".pt")))
 
     def losses() -> dict[str, Tensor]:
-        crops = [_crop(scenes[i], rng) for i in rng.integers(len(scenes), size=BATCH)]
+        crops = [
+            _crop(scenes[i], rng, at_mass=bool(start) and rng.random() < SHARE_AT_MASS)
+            for i in rng.integers(len(scenes), size=BATCH)
+        ]
         slabs, cues, labels, quiet, cells, targets = zip(*crops, strict=True)
         cells = [own + number * CROP.prod() for number, own in enumerate(cells)]
         maps = (
@@ -70,11 +74,14 @@ def _losses(
     }
 
 
-def _crop(scene: Scene, rng: np.random.Generator) -> tuple[Floats, ...]:
+def _crop(scene: Scene, rng: np.random.Generator, *, at_mass: bool) -> tuple[Floats, ...]:
     """Slabs; labels; where no centre is; the cells about each lesion, and what those should say."""
     labels, cell_mm = scene["labels"], scene.cell_mm
     room = np.maximum(labels.shape[1:] - CROP, 0)
     low = np.clip(rng.integers(-2, room + 3), 0, room)
+    if at_mass and len(masses := scene.lesions[scene.lesions[:, 3] > MASS_MM]):
+        centre = rng.choice(masses)[:3] / cell_mm
+        low = np.clip(centre - CROP * rng.uniform(0.3, 0.7, 3), 0, room).astype(int)
     labels = labels[:, *map(slice, low, low + CROP)]
     shades = scene["shades"][*map(slice, 2 * low, 2 * (low + CROP))]
     short = [(0, missing) for missing in CROP - labels.shape[1:]]

@@ -18,6 +18,7 @@ Floats = NDArray[Any]
 MARGIN_MM = np.array([14.0, 14.0, 12.0])
 # Lung without air in it is not in the mask, so a box that is too small for a chest is widened.
 MIN_EXTENT_MM = np.array([240.0, 190.0, 240.0])
+MAX_ADDED_MM = np.array([40.0, 80.0, 80.0])  # on each side
 MAX_EXTENT_MM = np.array([480.0, 400.0, 480.0])
 AIR_HU, MUSCLE_HU = -1000, 40
 BLANK_GREY = 2
@@ -91,7 +92,9 @@ def _bounds_mm(lungs: Lungs) -> Floats:
         middle = np.average(np.arange(len(body)) + 0.5, weights=body)
         left, right = min(left, 2 * middle - right + 8), max(right, 2 * middle - left - 8)
     ends = np.array([[span.start, top, left], [span.stop, top + height, right]]) * spacing
-    half = np.clip(ends[1] - ends[0] + 2 * MARGIN_MM, MIN_EXTENT_MM, MAX_EXTENT_MM) / 2
+    extent = ends[1] - ends[0]
+    added = np.clip((MIN_EXTENT_MM - extent) / 2, MARGIN_MM, MAX_ADDED_MM)
+    half = np.minimum(extent / 2 + added, MAX_EXTENT_MM / 2)
     return np.clip(ends.mean(axis=0) + np.array([-half, half]), 0, spacing * lungs.mask.shape)
 
 

@@ -37,6 +37,7 @@ def detect(scan: Scan, lungs: Lungs | None = None, weights: Weights | None = Non
 
     chest = Chest.of(scan, lungs)
     survey = Survey.of(chest, weights.survey)
+    survey.keep_to_body(lungs, chest.corner_mm)
     # Not the scan's own: for a part of an image stack, that would be guessed anew.
     spacing = np.multiply(lungs.spacing_mm, lungs.mask.shape) / scan.shape
     ruler = Ruler(scan, spacing, chest.corner_mm, _midline_mm(survey))
