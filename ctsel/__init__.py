@@ -5,6 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ctsel.compressors.css import css as css
+    from ctsel.detection.detector import detect as detect
+    from ctsel.detection.findings import Finding as Finding
+    from ctsel.detection.findings import Findings as Findings
     from ctsel.errors import CtselError as CtselError
     from ctsel.errors import PluginError as PluginError
     from ctsel.errors import ScanError as ScanError
@@ -35,6 +38,8 @@ _HOMES = {
     "Context": "extension.compressor",
     "CtselError": "errors",
     "Encoder": "extension.encoder",
+    "Finding": "detection.findings",
+    "Findings": "detection.findings",
     "Mark": "extension.compressor",
     "PluginError": "errors",
     "ReadOptions": "scans.options",
@@ -45,6 +50,7 @@ _HOMES = {
     "UsageError": "errors",
     "compress": "pipeline.compress",
     "css": "compressors.css",
+    "detect": "detection.detector",
     "find_scans": "scans.discovery.search",
     "from_array": "scans.formats.array",
     "hookimpl": "extension.hooks",

@@ -7,6 +7,7 @@ import numpy as np
 
 from ctsel.errors import PluginError
 from ctsel.extension.compressor import Compressor
+from ctsel.extension.measures import MEASURES
 from ctsel.extension.plugin import ClassifierPlugin
 from ctsel.extension.registry import registry
 from ctsel.pipeline.cache import Cache
@@ -56,12 +57,14 @@ def check_classifier(classifier: str | Callable[..., Any], **traits: Any) -> Non
             raise PluginError(f"{plugin} {breach}.")
 
     rng, pixels = np.random.default_rng(0), plugin.input == "pixels"
-    width = plugin.size if pixels else FEATURE_WIDTH
+    width = {"pixels": plugin.size, "features": FEATURE_WIDTH, "findings": len(MEASURES)}[
+        plugin.input
+    ]
     short, long = (
         Input(
             rng.integers(0, 256, (m, width, width), np.uint8)
             if pixels
-            else rng.standard_normal((m, width), np.float32),
+            else rng.random((m, width), np.float32),
             np.linspace(0, 1, m, dtype=np.float32),
         )
         for m in (1, 3)
@@ -83,6 +86,13 @@ def check_classifier(classifier: str | Callable[..., Any], **traits: Any) -> Non
             other.weights is None or np.isfinite(other.weights).all(),
             "gives weights that are not finite",
         )
+
+        if plugin.without_torch:
+            state = {name: t.numpy() for name, t in network.module.state_dict().items()}
+            same = np.allclose(
+                plugin.without_torch(state, short.slices)[0], alone.logits, atol=TOLERANCE
+            )
+            require(same, "gives other logits without torch")
 
         restored = Network(plugin, n_classes, width).eval()
         restored.load_state_dict(safetensors.torch.load(network.weights_bytes()))

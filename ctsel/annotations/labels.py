@@ -1,8 +1,9 @@
 """Each scan's class, from a table or from the folder that it lies in."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ctsel.annotations.matching import Item, Matcher, unmatched
@@ -11,6 +12,7 @@ from ctsel.errors import UsageError
 from ctsel.scans.problem import Problem
 
 NEGATIVE_NAMES = {"normal", "healthy", "negative", "control", "0"}
+DISEASE = re.compile(r"positive|ill|sick|abnormal|1|n?cp|cap|pneumonia|cancer|covid(.?19)?")
 HOW = (
     "Give the folder that holds one folder for each class, paths as LABEL=GLOB, "
     "or a table with --labels."
@@ -109,6 +111,28 @@ def ordered_classes(names: Collection[str], negative: str | None) -> list[str]:
     if len(candidates) != 1:
         raise UsageError(f"Say with --negative which of these classes means no disease: {listed}.")
     return [*candidates, *sorted(set(names) - set(candidates))]
+
+
+def ill_or_not(labels: dict[Item, Label], *, is_told: bool, is_needed: bool) -> dict[Item, Label]:
+    """The labels as `negative` and `positive`; none where that would be a guess.
+
+    Beside a negative class, any other name is a disease if the user gave it as a label or asks
+    for figures. Otherwise a folder must bear a name that is known for one.
+    """
+    names = {label.name.casefold() for label in labels.values()}
+    unknown = sorted(name for name in names - NEGATIVE_NAMES if not DISEASE.fullmatch(name))
+    are_classes = is_told or (is_needed and not any(map(str.isdecimal, unknown)))
+    if unknown and not (are_classes and names & NEGATIVE_NAMES):
+        if is_told or is_needed:
+            raise UsageError(
+                f"It is not plain whether {unknown[0]!r} means ill. Label the scans negative and "
+                "positive, or name the healthy class normal. `ctsel triage` needs no labels."
+            )
+        return {}
+    return {
+        item: replace(x, name="negative" if x.name.casefold() in NEGATIVE_NAMES else "positive")
+        for item, x in labels.items()
+    }
 
 
 def _is_one_file(path: Path) -> bool:

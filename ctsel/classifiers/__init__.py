@@ -1,5 +1,6 @@
 """The built-in classifiers."""
 
+from ctsel.classifiers import signs
 from ctsel.extension.hooks import Register, hookimpl
 
 
@@ -16,4 +17,12 @@ def ctsel_register_classifiers(register: Register) -> None:
         "ctsel.classifiers.frozen_attention:FrozenAttention",
         input="features",
         epochs=60,
+    )
+    register(
+        "findings",
+        "ctsel.classifiers.findings:AnySign",
+        input="findings",
+        epochs=20,
+        learning_rate=0.05,
+        without_torch=signs.without_torch,
     )

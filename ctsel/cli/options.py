@@ -44,7 +44,8 @@ RunId = Annotated[
     Option("--run", metavar="ID", help="An earlier run; by default the newest that fits."),
 ]
 Method = Annotated[
-    str | None, Option(help="The compressor; css by default.", autocompletion=_names("compressors"))
+    str | None,
+    Option(help="The compressor; focus by default.", autocompletion=_names("compressors")),
 ]
 Methods = Annotated[
     list[str] | None,
@@ -67,7 +68,9 @@ Range = Annotated[
 Labels = Annotated[
     Path | None, Option(help="A table with scan and label, and optionally patient and fold.")
 ]
-ModelFolder = Annotated[Path | None, Option(help="The folder that train wrote.")]
+ModelFolder = Annotated[
+    Path | None, Option(help="The folder that train wrote; by default the built-in model.")
+]
 
 
 def session(

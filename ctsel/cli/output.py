@@ -13,7 +13,8 @@ from ctsel.cli.options import Show
 from ctsel.reports.benchmark_tables import benchmark_tables
 from ctsel.reports.tables import Table, model_notes, number, screening_tables, settings, sorts_scans
 from ctsel.running.progress import printable, say
-from ctsel.store.rows import Summary
+from ctsel.store.rows import ScanSummary, Summary
+from ctsel.store.wording import leading
 
 if TYPE_CHECKING:
     from ctsel.store.runs import Run
@@ -104,9 +105,9 @@ def _scan_tables(summary: Summary) -> Iterator[Table]:
     scans = summary["scans"]
     rows: list[list[object]]
     if summary["command"] == "triage" and sorts_scans(summary):
-        header = ["scan", "decision", "probability", "key slices", "reason"]
+        header = ["scan", "decision", "probability", "finding or reason"]
         rows = [
-            [s["id"], s["decision"], number(s["probability"]), _list(s["key_slices"]), s["reason"]]
+            [s["id"], s["decision"], number(s["probability"]), _why(s)]
             for s in scans
             if s.get("decision")  # with one split, some were only trained on
         ]
@@ -123,6 +124,14 @@ def _scan_tables(summary: Summary) -> Iterator[Table]:
     if rows:
         more = [f"And {len(rows) - MAX_ROWS} more."] if rows[MAX_ROWS:] else []
         yield Table("", header, rows[:MAX_ROWS], more)
+
+
+def _why(scan: ScanSummary) -> str:
+    """Without the detector, the slices that weighed most."""
+    seen = leading(scan.get("findings", []), scan.get("opacity"))
+    if "opacity" not in scan and scan["key_slices"]:
+        seen = f"slices {_list(scan['key_slices'])}"
+    return "; ".join(filter(None, [scan["reason"], seen]))
 
 
 def _list(indices: list[int] | None) -> str:

@@ -17,10 +17,10 @@ def triage(
     weights: options.Weights = None,
     run_id: options.RunId = None,
     low: Annotated[
-        float | None, Option(help="Below this is negative; by default the model's, at first 0.4.")
+        float | None, Option(help="Below this is negative; by default the model's.")
     ] = None,
     high: Annotated[
-        float | None, Option(help="Above this is positive; by default the model's, at first 0.6.")
+        float | None, Option(help="Above this is positive; by default the model's.")
     ] = None,
     max_miss: Annotated[
         float | None,

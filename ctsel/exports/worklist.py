@@ -1,28 +1,25 @@
 """The radiologist's worklist. Its last column is theirs to fill in."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from ctsel.digest import digest
 from ctsel.exports.spreadsheet import write_csv
-from ctsel.store.rows import ScanRow
+from ctsel.store.rows import Finding, ScanRow
+from ctsel.store.wording import leading
 
 HEADER = [
-    "rank",
-    "scan",
-    "decision",
-    "probability",
-    "reason",
-    "key_slices",
-    "path",
-    "ticket",
-    "read",
+    *("rank", "scan", "patient", "decision", "probability", "finding", "reason", "key_slices"),
+    *("series_uid", "path", "note", "ticket", "read"),
 ]
 
 
-def write_worklist(path: Path, scans: Iterable[ScanRow]) -> None:
+def write_worklist(
+    path: Path, scans: Iterable[ScanRow], findings: Mapping[int, list[Finding]], note: str | None
+) -> None:
     """Those of a run's scans that have a decision, the most urgent first."""
-    write_csv(path, HEADER, sorted(_line(scan) for scan in scans if scan["rank"]))
+    lines = (_line(scan, findings[scan["scan_id"]], note) for scan in scans if scan["rank"])
+    write_csv(path, HEADER, sorted(lines))
 
 
 def ticket(scan: ScanRow) -> str:
@@ -39,8 +36,9 @@ def shown_probability(scan: ScanRow) -> float | None:
     return scan["probability"] and round(scan["probability"], 4)
 
 
-def _line(scan: ScanRow) -> list[object]:
+def _line(scan: ScanRow, findings: list[Finding], note: str | None) -> list[object]:
     shown = {**scan, "scan": scan["name"], "read": scan["answer"], "ticket": ticket(scan)}
+    shown |= {"finding": leading(findings, scan["opacity"]), "note": note}
     shown["probability"] = shown_probability(scan)
     shown["key_slices"] = " ".join(map(str, scan["key_slices"] or ()))
     return [shown[column] for column in HEADER]

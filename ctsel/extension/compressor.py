@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import ArrayLike, NDArray
 
+    from ctsel.detection.findings import Findings
     from ctsel.scans.lungs import Lungs
     from ctsel.scans.scan import Pixels
 
@@ -53,6 +54,9 @@ class Context(Protocol):
 
     def lungs(self) -> Lungs:
         """The lung mask, with the coarse volume that it lies on."""
+
+    def findings(self) -> Findings:
+        """What `ctsel.detect` gives, computed once a scan."""
 
 
 Compressor = Callable[..., Selection | Resampled]

@@ -93,14 +93,18 @@ class ClassifierPlugin(Plugin):
     """Its module maps (slices, z, padding) to logits, or to (logits, a weight for each slice)."""
 
     kind = "classifier"
-    input: Literal["pixels", "features"] = "pixels"
+    input: Literal["pixels", "features", "findings"] = "pixels"
     size: int = 224
     """The side of a slice, for pixels."""
     encoder: str = "resnet18-224"
     """The default of `--encoder`, for features."""
     epochs: int = 30
     learning_rate: float = 1e-3
+    without_torch: Callable[[Mapping[str, Any], Any], tuple[Any, Any]] | None = None
+    """The module's output for one scan, from its `state_dict` and the slices as NumPy arrays."""
 
     def __post_init__(self) -> None:
-        if self.input not in ("pixels", "features"):
-            raise ValueError(f"input must be 'pixels' or 'features', not {self.input!r}")
+        if self.without_torch and self.input != "findings":
+            raise ValueError("only a classifier of findings can run without torch")
+        if self.input not in ("pixels", "features", "findings"):
+            raise ValueError(f"input is pixels, features or findings, not {self.input!r}")

@@ -96,4 +96,7 @@ def key_of(*parts: object) -> str:
 
 @cache
 def _release() -> str:
-    return version("ctsel")
+    """A plug-in's result may rest on the findings, so the detector counts too."""
+    from ctsel.detection.detector import REVISION
+
+    return f"{version('ctsel')} {REVISION}"

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ctsel.detection.findings import Findings
 from ctsel.errors import PluginError, UsageError, is_expected
 from ctsel.extension.compressor import Compressor, Mark
 from ctsel.extension.plugin import Range
@@ -27,6 +28,7 @@ class HostContext:
     rng: np.random.Generator
     used_encoder: bool = False
     used_lungs: bool = False
+    used_findings: bool = False
 
     @property
     def device(self) -> str:
@@ -39,6 +41,10 @@ class HostContext:
     def lungs(self) -> Lungs:
         self.used_lungs = True
         return self.workspace.lungs.part(self.span)
+
+    def findings(self) -> Findings:
+        self.used_lungs = self.used_findings = True
+        return self.workspace.findings.part(self.span)
 
 
 def compress(
@@ -86,9 +92,11 @@ def apply(recipe: Recipe, workspace: Workspace) -> Compressed:
             cache.put("selections", key, Entry(fields))
     if weights_hash := fields.pop("weights_hash"):
         workspace.rests_on(recipe.encoder, weights_hash)
+    findings = workspace.findings if fields.pop("used_findings") else None
     fields["span"] = range(*fields["span"])
     fields["marks"] = [mark and Mark(*mark) for mark in fields.get("marks") or ()] or None
-    return Compressed(workspace.scan, encoder=weights_hash and recipe.encoder.name, **fields)
+    encoder = weights_hash and recipe.encoder.name
+    return Compressed(workspace.scan, encoder=encoder, findings=findings, **fields)
 
 
 def _run(recipe: Recipe, workspace: Workspace) -> dict[str, Any]:
@@ -105,6 +113,7 @@ def _run(recipe: Recipe, workspace: Workspace) -> dict[str, Any]:
         "places": [span.start + place for place in fields["places"]],
         "span": [span.start, span.stop],
         "seeded": context.rng.bit_generator.state != unused,
+        "used_findings": context.used_findings,
         "lungs_found": workspace.anatomy.found if looked else None,
         "weights_hash": workspace.weights_hashes[recipe.encoder.name]
         if context.used_encoder

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from ctsel.detection.findings import Findings
 from ctsel.extension.compressor import Mark
 from ctsel.scans.scan import Pixels, Scan
 
@@ -24,6 +25,8 @@ class Compressed:
     """Whether another seed could give another result."""
     reasons: list[str] | None = None
     marks: list[Mark | None] | None = field(default=None, repr=False)
+    findings: Findings | None = field(default=None, repr=False)
+    """Of the whole scan, if the compressor asked for them."""
     resampled: Pixels | None = field(default=None, repr=False)
 
     def __len__(self) -> int:

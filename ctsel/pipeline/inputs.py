@@ -1,10 +1,11 @@
-"""A scan as a classifier takes it: compressed, then as small pictures or as features."""
+"""A scan as a classifier takes it: compressed, then as small pictures, features or measures."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ctsel.extension.measures import MEASURES, measures
 from ctsel.extension.plugin import ClassifierPlugin, Plugin
 from ctsel.pipeline.cache import Entry
 from ctsel.pipeline.compress import apply
@@ -19,7 +20,7 @@ from ctsel.scans.scan import Pixels
 @dataclass(frozen=True)
 class Input:
     slices: Pixels
-    """8-bit squares, (m, size, size), or features, (m, d)."""
+    """8-bit squares, (m, size, size), or features or measures, (m, d)."""
     z: NDArray[np.float32]
     """Each slice's place in the range, from 0 at its top to 1 at its bottom."""
 
@@ -30,6 +31,8 @@ class Preparation:
     size: int
     encoder: EncoderChoice | None
     """Set for a classifier of features."""
+    measured: bool = False
+    """Set for a classifier of findings."""
 
     @classmethod
     def of(cls, recipe: Recipe, classifier: ClassifierPlugin, encoder: str | None) -> "Preparation":
@@ -40,7 +43,7 @@ class Preparation:
             # A file that was given for another encoder by name is not this one's.
             is_own = recipe.encoder.name in (name, DEFAULT_ENCODER)
             features = EncoderChoice.of(name, recipe.encoder.weights if is_own else None)
-        return cls(recipe, classifier.size, features)
+        return cls(recipe, classifier.size, features, classifier.input == "findings")
 
     @property
     def plugins(self) -> list[Plugin]:
@@ -49,17 +52,18 @@ class Preparation:
     def width(self, device: str = "cpu") -> int:
         """What the classifier is built for: a slice's side, or the number of its features."""
         if self.encoder is None:
-            return self.size
+            return len(MEASURES) if self.measured else self.size
         size = describe(self.encoder, device).size
         return embed(self.encoder, device, np.zeros((1, size, size), np.uint8)).shape[1]
 
     def key(self, workspace: Workspace) -> str:
-        return workspace.key(
-            self.recipe.identity, self.size, self.encoder and self.encoder.identity
-        )
+        encoder = self.encoder and self.encoder.identity
+        return workspace.key(self.recipe.identity, self.size, encoder, self.measured)
 
     def __call__(self, workspace: Workspace) -> tuple[Compressed, Input]:
         compressed = apply(self.recipe, workspace)
+        if self.measured:
+            compressed = replace(compressed, findings=workspace.findings)
         with workspace.stopwatch("prepare"):
             entry = workspace.cache.remember(
                 "inputs", self.key(workspace), lambda: self._entry(workspace, compressed)
@@ -70,7 +74,9 @@ class Preparation:
 
     def _entry(self, workspace: Workspace, compressed: Compressed) -> Entry:
         indices, span = compressed.indices, compressed.span
-        if self.encoder and indices:
+        if self.measured:  # a new slice shows about what the nearest old one does
+            slices = measures(workspace.findings, [round(place) for place in compressed.places])
+        elif self.encoder and indices:
             slices = workspace.features(self.encoder, indices)
         elif self.encoder:
             slices = workspace.embed(self.encoder, compressed.pixels())

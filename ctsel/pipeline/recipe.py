@@ -14,7 +14,7 @@ from ctsel.extension.compressor import Compressor
 from ctsel.extension.plugin import CompressorPlugin, EncoderPlugin, Plugin, Range
 from ctsel.extension.registry import registry
 
-DEFAULT_METHOD, DEFAULT_M, DEFAULT_ENCODER = "css", 16, "resnet18"
+DEFAULT_METHOD, DEFAULT_M, DEFAULT_ENCODER = "focus", 16, "resnet18"
 JSON_SCALARS = (str, int, float, bool, type(None))
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
+from ctsel.detection.findings import Findings
 from ctsel.errors import CtselError
 from ctsel.pipeline.cache import Cache, Entry, key_of
 from ctsel.pipeline.embedding import describe, embed
@@ -55,6 +56,9 @@ class TimedSource(Source):
     def original_files(self, indices: Indices) -> list[bytes]:
         return self.source.original_files(indices)
 
+    def image_numbers(self, indices: Indices) -> list[int]:
+        return self.source.image_numbers(indices)
+
 
 class Workspace:
     def __init__(self, scan: Scan, cache: Cache, device: str = "auto") -> None:
@@ -64,6 +68,8 @@ class Workspace:
         self.weights_hashes: dict[str, str] = {}
         """Of each encoder that a result rests on, by name."""
         self.device_used = "cpu"
+        self.detected = False
+        """Whether a result rests on the findings, which then belong in the record."""
 
     @cached_property
     def fingerprint(self) -> str:
@@ -89,6 +95,19 @@ class Workspace:
             return Entry(asdict(Anatomy(lungs.found, lungs.masked, span, holding, missing)))
 
         return Anatomy(**self.cache.remember("lungs", self.key(), measure).facts)
+
+    @cached_property
+    def findings(self) -> Findings:
+        from ctsel.detection.detector import detect
+
+        def measure() -> Entry:
+            lungs = self.lungs
+            with self.stopwatch("detect"):
+                return Entry(*detect(self.scan, lungs).packed())
+
+        entry = self.cache.remember("findings", self.key(), measure)
+        self.detected = True
+        return Findings.unpacked(entry.facts, entry.arrays)
 
     @cached_property
     def likeness(self) -> str:

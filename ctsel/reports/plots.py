@@ -14,7 +14,7 @@ from ctsel.reports.tables import sorts_scans
 from ctsel.screening.metrics import Flags, Vector, calibration_bins
 from ctsel.screening.thresholds import Band
 from ctsel.store.database import Row
-from ctsel.store.rows import Cell, ScanRow, Summary, is_measured
+from ctsel.store.rows import Cell, ScanSummary, Summary, is_measured
 
 GUIDE: dict[str, Any] = {"color": "0.6", "linestyle": ":", "linewidth": 1}
 
@@ -113,7 +113,7 @@ def _calibration(ill: Flags, probability: Vector) -> Figure:
     return figure
 
 
-def _missed_against_referred(ill: Flags, scans: Sequence[ScanRow], band: Band) -> Figure:
+def _missed_against_referred(ill: Flags, scans: Sequence[ScanSummary], band: Band) -> Figure:
     figure, axes = _plot("As the band widens around 0.5", "share referred", "ill called negative")
 
     def outcome(band: Band) -> tuple[float, int]:

@@ -60,10 +60,17 @@ def model_notes(summary: Summary) -> Iterator[str]:
     """What every report of a model says: where the labels came from, and how good it is."""
     if source := summary.get("labels_from"):
         yield f"Labels came from {source}."
+    basis = "its validation on"
+    if summary.get("model_sha256"):  # so that `--help` does not pay for the import
+        from ctsel.screening import built_in
+
+        if summary.get("model") == built_in.NAME:
+            basis = "telling transplanted nodules from none in"
+            yield built_in.SCOPE
     if validation := summary.get("validation"):
         shortcut = validation["shortcut_auc"]
         yield (
-            f"In its validation on {validation['patients']} patients, the model's AUC was "
+            f"In {basis} {validation['patients']} patients, the model's AUC was "
             f"{validation['auc']:.2f} (95% interval {validation['auc_low']:.2f} to "
             f"{validation['auc_high']:.2f}), and the shortcut's "
             f"{'is not recorded' if shortcut is None else f'{shortcut:.2f}'}."

@@ -13,6 +13,7 @@ from ctsel.annotations.labels import (
     Label,
     folder_labels,
     glob_labels,
+    ill_or_not,
     ordered_classes,
     table_labels,
 )
@@ -85,11 +86,23 @@ def for_training(session: Session, cohort: Cohort, labelling: Labelling, seed: i
 
 
 def for_model(
-    session: Session, cohort: Cohort, table: Path | None, classes: list[str], *, need_labels: bool
+    session: Session,
+    cohort: Cohort,
+    table: Path | None,
+    classes: list[str] | None,
+    *,
+    need_labels: bool,
 ) -> Labelled:
-    """Without `need_labels` every scan stays, and folders count only if all name classes."""
+    """Without `need_labels` every scan stays, and folders count only if all name classes.
+
+    Without `classes` the model is the built-in one, to which any disease is positive.
+    """
     found = cohort.require_scans(cohort.find(session))
-    labels = _labels(found, cohort, table, classes)
+    labels = _labels(found, cohort, table, classes or ())
+    source = _source(cohort, table, labels)
+    if classes is None:
+        classes = ["negative", "positive"]
+        labels = ill_or_not(labels, is_told=bool(table or cohort.classes), is_needed=need_labels)
     usable = {item: label for item, label in labels.items() if label.name in classes}
     reason = f"is none of the model's ({', '.join(classes)})"
     if need_labels:
@@ -110,7 +123,7 @@ def for_model(
     cohort.require_scans(cohort.choose(found, session))
     if measured := {scan: usable[scan] for scan in found if scan in usable}:
         usable.update(People(measured, cohort.roots, classes).joined(widely=True).items())
-    return Labelled(found, usable, classes, _options(cohort, table), _source(cohort, table, usable))
+    return Labelled(found, usable, classes, _options(cohort, table), source if usable else None)
 
 
 def _source(cohort: Cohort, table: Path | None, labels: Labels) -> str | None:

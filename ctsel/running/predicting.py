@@ -15,13 +15,14 @@ from ctsel.running.loop import each_scan
 from ctsel.running.measuring import validation_of
 from ctsel.running.session import Session
 from ctsel.scans.scan import Scan
-from ctsel.screening.card import Card, read_card
-from ctsel.screening.model import Model
+from ctsel.screening import built_in
+from ctsel.screening.card import Card
+from ctsel.screening.model import Model, card_at
 from ctsel.store.queries import scan_rows
 from ctsel.store.rows import picked
 from ctsel.store.runs import Run
 
-COPIED_TABLES = ("results", "skipped", "slices", "predictions")
+COPIED_TABLES = ("results", "skipped", "slices", "findings", "predictions")
 COPIED_COLUMNS = ("method", "m", "seed", "range", "encoder", "classifier", "weights_hash")
 COPIED_DETAILS = (
     "classes",
@@ -38,7 +39,8 @@ COPIED_DETAILS = (
 class Screening:
     """A model and the scans to try it on."""
 
-    folder: Path
+    folder: Path | None
+    """None for the built-in model."""
     card: Card
     model: Model
     labelled: Labelled
@@ -57,13 +59,13 @@ class Screening:
         """None where the command is to work from an earlier run."""
         if not cohort.paths and not folder and not table:
             return None
-        if not cohort.paths or not folder:
-            raise UsageError("To screen scans, give both their PATH and --model MODEL.")
-        card = read_card(folder)
+        if not cohort.paths:
+            raise UsageError("To screen scans, give their PATH.")
+        card = card_at(folder)
         model = Model.of(folder, card, weights=weights)
-        classes = card["judge"]["classes"]
+        classes = card["judge"]["classes"] if folder else None
         labelled = for_model(session, cohort, table, classes, need_labels=need_labels)
-        return cls(folder.absolute(), card, model, labelled)
+        return cls(folder and folder.absolute(), card, model, labelled)
 
 
 @contextmanager
@@ -78,12 +80,13 @@ def predicting(
             yield run
         return
     model, labelled = source.model, source.labelled
+    name = str(source.folder or built_in.NAME)
     settings = {**model.preparation.recipe.arguments(), "classifier": model.network.classifier}
-    options = {**labelled.options, **settings, **options, "model": source.folder}
+    options = {**labelled.options, **settings, **options, "model": name}
     with session.running(command, options, model.plugins, model.network.sha256) as run:
         run.note(
             classes=labelled.classes,
-            model=str(source.folder),
+            model=name,
             model_sha256=model.network.sha256,
             features=source.card["features"],
             labels_from=labelled.source,

@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ctsel.detection.findings import Findings
 from ctsel.errors import PluginError, ScanError, is_expected
 from ctsel.pipeline.cache import Cache
 from ctsel.pipeline.compressed import Compressed
 from ctsel.pipeline.workspace import Workspace
 from ctsel.scans.scan import Scan
-from ctsel.store.rows import Result, RunRow, Slice, Tables
+from ctsel.store.rows import Finding, Result, RunRow, Slice, Tables
 
 
 @dataclass
@@ -39,6 +40,27 @@ class Rows:
                 mark=marks[i],
             )
             for i, place in enumerate(compressed.places)
+        ]
+
+    def detection(self, scan: Scan, found: Findings) -> None:
+        images = scan.image_numbers() if found.findings else []
+        self.result["opacity"] = found.opacity
+        self.tables["findings"] = [
+            Finding(
+                probability=one.probability,
+                kind=one.kind,
+                slice_index=one.slice_index,
+                image=images[one.slice_index],
+                row=one.row,
+                column=one.column,
+                position_mm=one.position_mm,
+                diameter_mm=one.diameter_mm,
+                volume_ml=one.volume_ml,
+                mean_hu=one.mean_hu,
+                side=one.side,
+                outline=[border.round(1).tolist() for border in one.contours(one.slice_index)],
+            )
+            for one in found.findings
         ]
 
 
@@ -74,6 +96,8 @@ def work(task: Task) -> Record | ScanError | None:
         record.value = task.job(workspace, record)
         record.result["fingerprint"] = workspace.fingerprint
         record.result["findings"] = workspace.source.inferred() or None
+        if workspace.detected:
+            record.detection(workspace.scan, workspace.findings)
         record.key = workspace.scan.key
     except (ScanError, PluginError) as error:
         return ScanError(str(error))

@@ -50,8 +50,9 @@ class Fit:
         self.train, self.validation, self.schedule = train, validation, schedule
         self.device, self.seed, self.dtype = device, seed, training_dtype(device)
         self.network, n_classes = network, network.n_classes
-        if network.plugin.input == "features":
+        if network.plugin.input != "pixels":
             self.dtype = torch.float32  # too small to gain from fewer bits
+        if network.plugin.input == "features":
             self._standardise()
         with explaining_memory("Free some"):
             self.network.to(device)

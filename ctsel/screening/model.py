@@ -1,12 +1,16 @@
 """A trained classifier, with the compression and preprocessing that it was trained on."""
 
+import math
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ctsel.cores import cores, share
+from ctsel.errors import ScanError
 from ctsel.extension.plugin import Plugin
 from ctsel.extension.registry import registry
 from ctsel.pipeline.cache import Cache
@@ -16,6 +20,7 @@ from ctsel.pipeline.recipe import Arguments, EncoderChoice, Recipe
 from ctsel.pipeline.workspace import Workspace
 from ctsel.scans.scan import Scan
 from ctsel.screening import scoring
+from ctsel.screening.built_in import built_in_card
 from ctsel.screening.calibration import Calibration
 from ctsel.screening.card import FORMAT, WEIGHTS, Card, StoredJudge, read_card
 from ctsel.screening.caution import revisions_of, weakness, what_changed
@@ -37,7 +42,12 @@ class Model:
 
     @classmethod
     def of(
-        cls, folder: Path, card: Card, *, weights: Path | str | None = None, device: str = "auto"
+        cls,
+        folder: Path | None,
+        card: Card,
+        *,
+        weights: Path | str | None = None,
+        device: str = "auto",
     ) -> "Model":
         hashes = card["encoder_hashes"]
         weights = (weights or card["recipe"]["weights"]) if hashes else None
@@ -49,26 +59,37 @@ class Model:
         if name := card["features"]:
             own = weights if card["features_share_weights"] else None
             features = EncoderChoice.of(name, own, hashes[name])
-        preparation = Preparation(replace(recipe, encoder=encoder), card["size"], features)
         judge, plugin = _judge_of(card["judge"]), registry().classifiers[card["classifier"]]
-        network = scoring.NetworkFile(
-            folder.resolve() / WEIGHTS,
-            card["sha256"],
-            plugin.name,
-            len(judge.classes),
-            card["width"],
-        )
-        changed = what_changed(card, _relied_on(preparation, plugin, hashes))
+        recipe, measured = replace(recipe, encoder=encoder), plugin.input == "findings"
+        preparation = Preparation(recipe, card["size"], features, measured)
+        file, n_classes = folder and folder.resolve() / WEIGHTS, len(judge.classes)
+        network = scoring.NetworkFile(file, card["sha256"], plugin.name, n_classes, card["width"])
+        changed = what_changed(card, _relied_on(preparation, plugin, hashes)) if folder else None
         judge = replace(judge, caution=changed or weakness(card["validation"]))
         return cls(preparation, network, judge, device, changed)
 
     @property
     def plugins(self) -> list[Plugin]:
-        return [*self.preparation.plugins, registry().classifiers[self.network.classifier]]
+        return [*self.preparation.plugins, self.network.plugin]
 
     def predict(self, scan: Scan) -> Prediction:
         """Compress and classify one scan. Nothing is recorded or cached."""
         return self.assess(Workspace(scan, Cache(), self.device))[1]
+
+    def predict_all(self, scans: Iterable[Scan]) -> list[Prediction]:
+        """Each scan's prediction, in order, from every core. One that cannot be read is a review."""
+        every = list(scans)
+        count = max(1, min(cores(), len(every)))
+
+        def predict(scan: Scan) -> Prediction:
+            share.set(max(1, cores() // count))
+            try:
+                return self.predict(scan)
+            except ScanError as error:
+                return Prediction(math.nan, "", "review", str(error), None)
+
+        with ThreadPoolExecutor(count) as threads:
+            return list(threads.map(predict, every))
 
     def assess(self, workspace: Workspace) -> tuple[Compressed, Prediction]:
         compressed, prepared = self.preparation(workspace)
@@ -79,9 +100,19 @@ class Model:
         return compressed, self.judge(facts_of(workspace, compressed), score)
 
 
-def load_model(folder: Path | str, *, weights: Path | None = None, device: str = "auto") -> Model:
-    """Open the folder that `ctsel train` wrote. `weights` is its encoder's file, if that moved."""
-    return Model.of(Path(folder), read_card(Path(folder)), weights=weights, device=device)
+def load_model(
+    folder: Path | str | None = None, *, weights: Path | None = None, device: str = "auto"
+) -> Model:
+    """The built-in model, or the folder that `ctsel train` wrote.
+
+    `weights` is its encoder's file, if that moved.
+    """
+    path = None if folder is None else Path(folder)
+    return Model.of(path, card_at(path), weights=weights, device=device)
+
+
+def card_at(folder: Path | None) -> Card:
+    return built_in_card() if folder is None else read_card(folder)
 
 
 def facts_of(workspace: Workspace, compressed: Compressed) -> Facts:

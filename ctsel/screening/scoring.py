@@ -1,4 +1,4 @@
-"""Running a saved model's network, on the host."""
+"""Running a saved model's network: on the host, unless it needs no torch."""
 
 from __future__ import annotations
 
@@ -7,9 +7,14 @@ from concurrent.futures import Future
 from functools import lru_cache
 from pathlib import Path
 from queue import SimpleQueue
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from numpy.typing import NDArray
+from safetensors.numpy import load_file
+
+from ctsel.classifiers.signs import starting_weights
 from ctsel.errors import CtselError
+from ctsel.extension.plugin import ClassifierPlugin
 from ctsel.extension.registry import registry
 from ctsel.pipeline import host
 from ctsel.pipeline.inputs import Input
@@ -22,11 +27,16 @@ MAX_BATCH_SCANS = 16
 
 
 class NetworkFile(NamedTuple):
-    path: Path
+    path: Path | None
+    """None for the built-in model."""
     sha256: str
     classifier: str
     n_classes: int
     width: int
+
+    @property
+    def plugin(self) -> ClassifierPlugin:
+        return registry().classifiers[self.classifier]
 
 
 class Scorer:
@@ -57,18 +67,35 @@ class Scorer:
                 future.set_exception(error)
 
 
-@host.on_host
 def load(file: NetworkFile, device: str) -> str:
     """Have the network ready, and say on which device."""
+    return "cpu" if file.plugin.without_torch else _load_on_host(file, device)
+
+
+def score(file: NetworkFile, device: str, one: Input) -> Score:
+    if plain := file.plugin.without_torch:
+        return Score(*plain(_arrays(file), one.slices))
+    return _score_on_host(file, device, one)
+
+
+@host.on_host
+def _load_on_host(file: NetworkFile, device: str) -> str:
     with host.loading:
         return _scorer(file, device).device
 
 
 @host.on_host
-def score(file: NetworkFile, device: str, one: Input) -> Score:
+def _score_on_host(file: NetworkFile, device: str, one: Input) -> Score:
     with host.loading:
         scorer = _scorer(file, device)
     return scorer(one)
+
+
+@lru_cache(maxsize=1)
+def _arrays(file: NetworkFile) -> dict[str, NDArray[Any]]:
+    if file.path is None:
+        return starting_weights(file.n_classes)
+    return {key.removeprefix("module."): array for key, array in load_file(file.path).items()}
 
 
 @lru_cache(maxsize=1)
@@ -79,9 +106,9 @@ def _scorer(file: NetworkFile, device: str) -> Scorer:
     from ctsel.screening.network import Network
 
     where = resolve_device(device)
-    network = Network(registry().classifiers[file.classifier], file.n_classes, file.width)
+    network = Network(file.plugin, file.n_classes, file.width)
     try:
-        network.load_state_dict(safetensors.torch.load_file(file.path))
+        network.load_state_dict(safetensors.torch.load_file(str(file.path)))
     except RuntimeError as error:
         raise CtselError(
             f"The weights in {file.path} do not fit the {network.plugin}. "

@@ -172,9 +172,17 @@ class Cell(RunRow, total=False):
     metrics: dict[str, Any]
 
 
-class ScanSummary(ScanRow, total=False):
+class ScanSummary(Scan, Prediction, total=False):
     id: str
+    kind: str
     indices: list[int] | None
+    lungs_found: bool | None
+    patient: str | None
+    decision: str
+    reason: str | None
+    read: str | None
+    opacity: float
+    findings: list[Finding]  # without their outlines
 
 
 class Summary(Cell, Details, total=False):

@@ -179,7 +179,7 @@ def test_series_chooses_among_a_studys_reconstructions(model, series, screened):
         (["--low", 40], "from 0 to 1"),
         (["--max-miss", 5], "between 0 and 1"),
         (["--max-miss", 0.05, "--low", 0.1], "one of each pair"),
-        (["--model", "model"], "both their PATH and --model"),
+        (["--model", "model"], "give their PATH"),
         (["--out", "ctsel.db"], "exists"),
     ],
 )

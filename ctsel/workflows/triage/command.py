@@ -9,10 +9,11 @@ from ctsel.files import unused
 from ctsel.running.predicting import Screening, is_original, predicting
 from ctsel.running.progress import say
 from ctsel.running.session import Session
+from ctsel.screening import built_in
 from ctsel.screening.card import Card, read_card
 from ctsel.screening.caution import weakness
 from ctsel.screening.thresholds import Band, Rates
-from ctsel.store.queries import measured_rows, newest, scan_rows
+from ctsel.store.queries import by_scan, measured_rows, newest, scan_rows
 from ctsel.store.rows import Details
 from ctsel.store.runs import Run
 from ctsel.workflows.triage.deciding import decide
@@ -62,6 +63,7 @@ def triage(
     if isinstance(source, Screening):
         card: Card | None = source.card
         details = Details(classes=source.labelled.classes, changed=source.model.changed)
+        details["model"] = str(source.folder or built_in.NAME)
         labels: list[str | None] = [label.name for label in source.labelled.labels.values()]
     else:
         card, details = _card_of(source), source.details
@@ -69,7 +71,7 @@ def triage(
     stored = details.get("band") or (card and card["judge"]["band"])
     band = request.band(Band.of(stored) if stored else Band())
     if request.rates:
-        check_bound(card, request.rates, labels, details.get("changed"))
+        check_bound(card, request.rates, labels, details)
     if reads:  # refuse before any work what can be refused
         _ = reads.by_scan(source) if isinstance(source, Run) else reads.answers(details["classes"])
     with predicting(session, "triage", source, asdict(request)) as run:
@@ -84,7 +86,9 @@ def triage(
             run.note(validation=card["validation"])
         decide(run, band, details.get("changed") or weakness(run.details.get("validation")))
         worklist = (request.out or unused(Path(f"worklist-{run.id}.csv"))).absolute()
-        write_worklist(worklist, scan_rows(run, "predictions", "decisions", "reads"))
+        note = built_in.SCOPE if details.get("model") == built_in.NAME else None
+        scans = scan_rows(run, "predictions", "decisions", "reads")
+        write_worklist(worklist, scans, by_scan(run, "findings"), note)
         run.note(worklist=str(worklist))
     return run
 
@@ -106,6 +110,8 @@ def _earlier(session: Session, run_id: int | None, reads: Reads | None) -> Run:
 def _card_of(run: Run) -> Card | None:
     """The model behind a run's predictions, if it is still where it was."""
     details = run.details
+    if details.get("model") == built_in.NAME:
+        return built_in.built_in_card()
     if details.get("model") and Path(details["model"]).exists():
         card = read_card(Path(details["model"]))
         return card if card["sha256"] == details["model_sha256"] else None

@@ -5,15 +5,17 @@ from pathlib import Path
 
 from ctsel.errors import UsageError
 from ctsel.running.measuring import patients_of
+from ctsel.screening import built_in
 from ctsel.screening.card import Card, Promise, Sample, write_card
 from ctsel.screening.folds import one_each
 from ctsel.screening.thresholds import Band, Rates, sample_of
 from ctsel.store.queries import measured_rows, scan_rows
+from ctsel.store.rows import Details
 from ctsel.store.runs import Run
 
 
 def check_bound(
-    card: Card | None, rates: Rates, labels: Iterable[str | None], changed: str | None
+    card: Card | None, rates: Rates, labels: Iterable[str | None], details: Details
 ) -> None:
     """Refuse before any work what neither these labels nor the held-out patients could give."""
     if card is None:
@@ -21,7 +23,12 @@ def check_bound(
             "--max-miss and --max-false-alarm set a model's band, and this run's model is not "
             "where it was. Give PATH and --model."
         )
-    if changed:
+    if details.get("model") == built_in.NAME:
+        raise UsageError(
+            "The built-in model is read-only, and promises no error rate. For a band with a "
+            "promise, run `ctsel train COHORT --classifier findings` on your own labelled scans."
+        )
+    if changed := details.get("changed"):
         raise UsageError(f"No error rate can be promised: {changed}.")
     is_ill = [label != card["judge"]["classes"][0] for label in labels]
     at_best = Sample(ill=[0] * sum(is_ill), well=[0] * (len(is_ill) - sum(is_ill)), keys=[])
