@@ -1,11 +1,11 @@
 """What each command does to one scan, in a worker. It imports no database code."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ctsel.exports.formats import WRITERS, marked_folder
-from ctsel.exports.output import PREVIEWS, staged, write_sidecar
+from ctsel.exports.output import PREVIEWS, Origin, staged, write_sidecar
 from ctsel.extension.plugin import Range
 from ctsel.pipeline.compress import apply
 from ctsel.pipeline.compressed import Compressed
@@ -65,6 +65,8 @@ def screen_scan(model: Model, workspace: Workspace, record: Record) -> None:
     record.compression(compressed)
     record.result |= {"kind": workspace.kind, "likeness": workspace.likeness}
     record.result["lungs_found"] = workspace.anatomy.found
+    if prediction.doubt == model.judge.caution:  # whether that bites depends on the run's band
+        prediction = replace(prediction, doubt=None)
     record.tables["predictions"] = [prediction_row(prediction)]
 
 
@@ -91,19 +93,23 @@ def write_scan(
 ) -> None:
     compressed = apply(recipe, workspace)
     record.compression(compressed)
-    if output.format != "none":
-        with workspace.stopwatch("write"), staged(output.scratch, output.folder) as stage:
+    if output.format == "none" and not output.preview:
+        return
+    origin = Origin.of(compressed.scan, name, recipe)
+    with workspace.stopwatch("write"), staged(output.scratch, output.folder, origin) as stage:
+        if output.format != "none":
             written = WRITERS[output.format](compressed, stage / name)
             write_sidecar(stage / f"{name}.json", compressed, recipe)
-        record.result["output"] = str(output.folder / written.name)
-    if output.preview:
-        with workspace.stopwatch("preview"):
-            _preview(compressed, recipe, workspace, output, name)
+            record.result["output"] = str(output.folder / written.name)
+        if output.preview:
+            with workspace.stopwatch("preview"):
+                marked_folder(output.folder / PREVIEWS)
+                _preview(
+                    compressed, recipe, workspace, marked_folder(stage / PREVIEWS) / f"{name}.png"
+                )
 
 
-def _preview(
-    compressed: Compressed, recipe: Recipe, workspace: Workspace, output: Output, name: str
-) -> None:
+def _preview(compressed: Compressed, recipe: Recipe, workspace: Workspace, path: Path) -> None:
     from ctsel.reports.pictures import contact_sheet
 
     scan, encoder = compressed.scan, f", {compressed.encoder}" if compressed.encoder else ""
@@ -112,6 +118,4 @@ def _preview(
         f"{recipe.range}{encoder})"
     )
     sheet = contact_sheet(compressed, workspace.lungs, workspace.aspect, title)
-    with staged(output.scratch, output.folder / PREVIEWS) as stage:
-        marked_folder(output.folder / PREVIEWS)
-        sheet.save(stage / f"{name}.png", compress_level=2)
+    sheet.save(path, compress_level=2)

@@ -90,6 +90,7 @@ def for_model(
     cohort: Cohort,
     table: Path | None,
     classes: list[str] | None,
+    patient: str | None,
     *,
     need_labels: bool,
 ) -> Labelled:
@@ -121,9 +122,24 @@ def for_model(
     elif not all(scan in usable for scan in found):
         usable = {}
     cohort.require_scans(cohort.choose(found, session))
+    if not need_labels:
+        _keep_every_study(found)
     if measured := {scan: usable[scan] for scan in found if scan in usable}:
-        usable.update(People(measured, cohort.roots, classes).joined(widely=True).items())
-    return Labelled(found, usable, classes, _options(cohort, table), source if usable else None)
+        usable.update(People(measured, cohort.roots, classes, patient).joined(widely=True).items())
+    options = _options(cohort, table) | {"patient": patient}
+    return Labelled(found, usable, classes, options, source if usable else None)
+
+
+def _keep_every_study(found: Found) -> None:
+    """A study of which --series leaves nothing is still on the worklist."""
+    screened = {(scan.patient, scan.study) for scan in found}
+    lost = {
+        (p.patient, p.study): p
+        for p in found.skipped
+        if p.id and (p.patient, p.study) not in screened
+    }
+    found.skipped = [problem for problem in found.skipped if problem not in lost.values()]
+    found.failed += lost.values()
 
 
 def _source(cohort: Cohort, table: Path | None, labels: Labels) -> str | None:

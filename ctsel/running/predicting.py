@@ -55,6 +55,7 @@ class Screening:
         weights: Path | None,
         *,
         need_labels: bool,
+        patient: str | None = None,
     ) -> "Screening | None":
         """None where the command is to work from an earlier run."""
         if not cohort.paths and not folder and not table:
@@ -64,7 +65,7 @@ class Screening:
         card = card_at(folder)
         model = Model.of(folder, card, weights=weights)
         classes = card["judge"]["classes"] if folder else None
-        labelled = for_model(session, cohort, table, classes, need_labels=need_labels)
+        labelled = for_model(session, cohort, table, classes, patient, need_labels=need_labels)
         return cls(folder and folder.absolute(), card, model, labelled)
 
 

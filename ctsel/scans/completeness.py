@@ -3,10 +3,11 @@
 import cv2
 import numpy as np
 
+from ctsel.scans.coarse import spacing_of
 from ctsel.scans.lungs import SURELY_TISSUE_HU, Lungs
 from ctsel.scans.scan import Scan
 
-# Of the widest slice's lung. Clipping 15 mm off an apex or 20 mm off a base leaves less than this.
+# Of the widest slice's lung. The usual slight clipping of an apex or a base leaves less than this.
 MAX_AREA_AT_AN_END = 1 / 3
 SPECK_SHARE = 0.02
 MAX_AREA_AT_A_SIDE = 0.5
@@ -37,11 +38,15 @@ def what_is_missing(scan: Scan, lungs: Lungs) -> str | None:
 
 
 def _gap(scan: Scan, first: int, last: int) -> str | None:
-    if scan.positions_mm is None or first == last:
+    if first == last:
         return None
-    steps = -np.diff(scan.positions_mm[first : last + 1])
+    if scan.positions_mm is None:  # a stack's numbers stand for its positions
+        steps = np.abs(np.diff(scan.image_numbers()[first : last + 1]))
+        steps = steps * spacing_of(scan)[0] / np.median(steps)
+    else:
+        steps = -np.diff(scan.positions_mm[first : last + 1])
     if steps.max() > max(MAX_STEP_MM, MAX_STEP_RATIO * np.median(steps)):
-        return f"slices are missing from its lungs, over {steps.max():.0f} mm"
+        return f"slices are missing from its lungs, over about {steps.max():.0f} mm"
     return None
 
 

@@ -77,7 +77,7 @@ class Model:
         return self.assess(Workspace(scan, Cache(), self.device))[1]
 
     def predict_all(self, scans: Iterable[Scan]) -> list[Prediction]:
-        """Each scan's prediction, in order, from every core. One that cannot be read is a review."""
+        """Each scan's prediction, in order, on every core. An unreadable one is a review."""
         every = list(scans)
         count = max(1, min(cores(), len(every)))
 

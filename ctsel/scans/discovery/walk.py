@@ -9,7 +9,8 @@ from zipfile import BadZipFile
 
 from ctsel.errors import ScanError, UsageError
 from ctsel.scans.formats import extensions
-from ctsel.scans.formats.folder import Folder, open_archive
+from ctsel.scans.formats.archive import open_archive
+from ctsel.scans.formats.folder import Folder
 from ctsel.scans.limits import MAX_FOLDER_DEPTH
 from ctsel.scans.problem import OWN_OUTPUT, Entry, NotAScan, Settled, Unopened, cause
 
@@ -72,7 +73,7 @@ class Walk:
         if any(entry.name == OUTPUT_MARKER for entry in entries):
             self.leave(path, Settled(OWN_OUTPUT))
             return
-        entries = [entry for entry in entries if not entry.name.startswith(CLUTTER)]
+        entries = [e for e in entries if not (e.name.startswith(CLUTTER) or _is_sidecar(e.path))]
         if not entries:
             self.leave(path, NotAScan(EMPTY))
         names = []
@@ -102,8 +103,8 @@ class Walk:
     def archive(self, path: Path, root: Path) -> Iterator[Listing]:
         """The part of an archive that lies at `root`."""
         try:
-            members = open_archive(str(path)).namelist()
-        except (OSError, BadZipFile, ValueError, NotImplementedError) as error:
+            members = list(open_archive(str(path)).members)
+        except (OSError, BadZipFile, ValueError, RuntimeError) as error:
             reason = f"the ZIP archive cannot be read: {cause(error)}. Copy it again."
             self.leave(path, ScanError(reason))
             return
@@ -139,6 +140,10 @@ def _is_clutter(member: str) -> bool:
     return member.rpartition("/")[2].startswith(CLUTTER) or "__MACOSX/" in member
 
 
+def _is_sidecar(path: str) -> bool:
+    return path.endswith(".json") and Path(path.removesuffix(".json"), OUTPUT_MARKER).exists()
+
+
 def _hidden(path: Path) -> NotAScan:
     """Hidden folders are programs' own, unless they hold files that are named as scans are."""
     names = islice((name for _, _, files in os.walk(path) for name in files), FILES_TO_PEEK_AT)
@@ -158,7 +163,7 @@ def _archive_of(path: Path) -> Path:
 
 
 def _starts_like_zip(path: Path) -> bool:
-    if not (path.is_file() and os.access(path, os.R_OK)):
+    if extensions.is_document(path.name) or not (path.is_file() and os.access(path, os.R_OK)):
         return False
     with path.open("rb") as stream:
         return stream.read(len(ZIP_MAGIC)) == ZIP_MAGIC
