@@ -1,6 +1,7 @@
 """The built-in classifiers."""
 
 from ctsel.classifiers import signs
+from ctsel.detection import REVISION
 from ctsel.extension.hooks import Register, hookimpl
 
 
@@ -22,6 +23,7 @@ def ctsel_register_classifiers(register: Register) -> None:
         "findings",
         "ctsel.classifiers.findings:AnySign",
         input="findings",
+        revision=REVISION,
         epochs=20,
         learning_rate=0.05,
         without_torch=signs.without_torch,

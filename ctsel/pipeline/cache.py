@@ -15,6 +15,7 @@ import safetensors.numpy
 import xxhash
 from numpy.typing import NDArray
 
+from ctsel.detection import REVISION
 from ctsel.digest import digest
 from ctsel.files import replacing
 
@@ -97,6 +98,4 @@ def key_of(*parts: object) -> str:
 @cache
 def _release() -> str:
     """A plug-in's result may rest on the findings, so the detector counts too."""
-    from ctsel.detection.detector import REVISION
-
     return f"{version('ctsel')} {REVISION}"

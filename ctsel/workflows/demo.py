@@ -10,14 +10,14 @@ from ctsel.scans.formats.volumes.nifti import write_nifti
 from ctsel.synthetic.phantom import phantom
 
 SCANS_A_CLASS = 20
-NODULE_SCANS = 3
+TO_SCREEN = ("none", "nodule", "none", "diffuse", "nodule", "none")
 DESCRIPTION = "synthetic chest phantom, not a patient"
 
 
 def write_phantoms(session: Session, folder: Path) -> None:
-    """`cohort/` has normal and diffusely ill phantoms; `nodules/` has one nodule in each."""
+    """`cohort/` has normal and diffusely ill phantoms; `scans/` has a mix, unlabelled."""
     kinds = [("cohort/normal", "none"), ("cohort/ill", "diffuse")] * SCANS_A_CLASS
-    kinds += [("nodules", "nodule")] * NODULE_SCANS
+    kinds += [("scans", kind) for kind in TO_SCREEN]
     jobs = [
         (folder / place / f"phantom-{seed:02}.nii", seed, kind)
         for seed, (place, kind) in enumerate(kinds)

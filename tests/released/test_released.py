@@ -2,11 +2,13 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 import ctsel as api
+from ctsel.pipeline.recipe import Recipe
 from ctsel.store import schema
 from tests.commands import ctsel, ctsel_json, sql
 
@@ -72,7 +74,19 @@ def test_a_model_keeps_its_band_and_its_promise(workdir):
     assert (result["band"], result["promise"]) == (bounded["band"], bounded["promise"])
 
 
-def test_a_model_trained_with_focus_still_gives_probabilities():
+def test_a_model_trained_with_the_old_focus_opens_and_calls_nothing_negative():
     model = api.load_model(RELEASE / "models/focus")
     well, ill = (model.predict(api.read(RELEASE / f"scans/{n}.nii.gz")) for n in ("well", "ill"))
-    assert well.probability < ill.probability
+    assert 0 < well.probability < 1 and 0 < ill.probability < 1
+    assert "negative" not in (well.decision, ill.decision)
+    assert "the compressor focus has changed" in model.judge.caution
+
+
+@pytest.mark.parametrize("name", ["well.nii.gz", "ill.nii.gz"])
+def test_on_the_slices_that_the_old_focus_kept_it_gives_the_recorded_probability(name):
+    model, scan = api.load_model(RELEASE / "models/focus"), api.read(RELEASE / "scans" / name)
+    (kept,) = [s["indices"] for s in RECORDED["runs"][1]["scans"] if s["path"].endswith(f"/{name}")]
+    as_then = Recipe.of(lambda scan, m, context: api.Selection(kept), 4, range="scan")
+    model = replace(model, preparation=replace(model.preparation, recipe=as_then))
+    recorded = RECORDED["probabilities"]["focus"][name]
+    assert model.predict(scan).probability == pytest.approx(recorded, abs=1e-4)
