@@ -134,7 +134,8 @@ def read_annotations(
         ]
     else:
         table = read_table(path, SCAN_COLUMN, OPTIONAL_COLUMNS)
-        rows = [(r["scan"], r.where, match.row(r), _annotation(r, path.parent)) for r in table]
+        matched = zip(table, match.rows(table), strict=True)
+        rows = [(r["scan"], r.where, found, _annotation(r, path.parent)) for r, found in matched]
     annotations: dict[Item, list[Annotation]] = defaultdict(list)
     for name, where, matches, annotation in rows:
         if not matches:

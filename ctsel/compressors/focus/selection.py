@@ -5,7 +5,6 @@ import numpy as np
 from ctsel.compressors import spacing
 from ctsel.compressors.focus.cover import best_cover, served, worth_along
 from ctsel.detection.chest import Floats
-from ctsel.detection.detector import detect
 from ctsel.detection.findings import Finding, Findings
 from ctsel.errors import UsageError
 from ctsel.extension.compressor import Context, Mark, Selection
@@ -24,7 +23,7 @@ def focus(scan: Scan, m: int, context: Context, *, spread: float = SPREAD) -> Se
     """
     if not 0 <= spread < np.inf:
         raise UsageError(f"spread counts lesions, so it must be 0 or more, not {spread}.")
-    found = detect(scan, context.lungs())
+    found = context.findings()
     if not found.lung_ml.any():
         return Selection(
             spacing.even(scan, m, context).indices, ["no lungs found: even spacing"] * m, [None] * m

@@ -5,7 +5,6 @@ from dataclasses import replace
 from statistics import fmean
 
 from ctsel.annotations.lesions import Annotation, KnownLesion
-from ctsel.detection.detector import detect
 from ctsel.extension.compressor import Context, Selection
 from ctsel.pipeline.compress import apply
 from ctsel.pipeline.compressed import Compressed
@@ -62,7 +61,7 @@ def _scored(
     """The probability and size of the finding on each lesion; the false findings' probabilities."""
     if not any(lesion.centre for lesion in lesions):
         return [(None, None)] * len(lesions), None
-    findings = detect(workspace.scan, workspace.lungs).findings
+    findings = workspace.findings.findings
     matching = match(findings, lesions, spacing_of(workspace.scan))
     found: list[tuple[float | None, float | None]] = [
         (hit.probability, hit.diameter_mm) if hit else (0.0 if lesion.centre else None, None)
