@@ -118,7 +118,7 @@ class Matcher(Generic[Item]):
 
     def _moved(self, texts: Sequence[str]) -> dict[str, str]:
         """Another computer's paths, as they are here. All must have moved from one folder."""
-        moves = defaultdict(dict[str, str])
+        moves: dict[tuple[int, Parts], dict[str, str]] = defaultdict(dict)
         for text in texts:
             if not PureWindowsPath(text).root or _lies_here(str(Path(text).parent)):
                 continue
