@@ -17,7 +17,11 @@ HU, SPACING = PHANTOM.pixels(), PHANTOM.spacing_mm
 
 
 def pixels_of(path, pixels, spacing=SPACING):
-    return read(write_nifti(path / "a.nii", pixels, spacing)).pixels()
+    """Saved as by a script that knows the spacing only."""
+    image = sitk.GetImageFromArray(pixels[::-1])
+    image.SetSpacing([float(mm) for mm in spacing[::-1]])
+    sitk.WriteImage(image, path / "a.nii")
+    return read(path / "a.nii").pixels()
 
 
 @pytest.mark.parametrize(

@@ -295,7 +295,7 @@ def test_one_series_a_study_is_chosen_by_the_rule_or_by_the_option(tmp_path):
     scans = find_scans(tmp_path, write_nifti(tmp_path / "z.nii", HU))
 
     def chosen(series, one_per_study=True):
-        kept, left = choose(scans, series, one_per_study=one_per_study)
+        kept, left = choose(scans, series, map if one_per_study else None)
         assert len(kept) + len(left) == 4
         return [scan.series for scan in kept]
 

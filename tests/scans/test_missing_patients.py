@@ -10,6 +10,7 @@ from pydicom import uid
 
 from ctsel.scans.discovery.search import find_scans, read
 from ctsel.scans.discovery.series import choose
+from tests.commands import ctsel, write_phantom
 from tests.writers import chest, windowed, write_dicom, write_nifti, write_stack
 
 HU = chest(5)
@@ -159,6 +160,15 @@ def test_patients_who_share_one_folder_are_all_listed(tmp_path):
     found = find_scans(tmp_path)
     assert sorted(scan.patient for scan in found) == ["A1", "p1", "p2"]
     assert [problem.patient for problem in found.failed] == ["B1", "p3"]
+
+
+@pytest.mark.parametrize("format", ["nifti", "npy", "png"])
+def test_what_ctsel_wrote_is_no_patient(workdir, monkeypatch, format):
+    monkeypatch.setenv("CTSEL_CACHE", "store2")
+    write_phantom("p1.nii", 0)
+    ctsel("compress", ".", "--method", "focus", "-m", 4, "--format", format, "--out", "try2")
+    found = find_scans(workdir)
+    assert ([scan.id for scan in found], found.failed) == (["p1"], [])
 
 
 def test_an_empty_folder_inside_a_zip_is_a_patient_too(tmp_path):

@@ -12,7 +12,7 @@ from ctsel.scans.formats.folder import DIGITS, Folder
 from ctsel.scans.formats.stacks.stack import stack_entries
 from ctsel.scans.formats.volumes.source import VolumeSource
 from ctsel.scans.options import ReadOptions
-from ctsel.scans.problem import Entry, NotAScan, Unknown, Unopened, count
+from ctsel.scans.problem import OWN_OUTPUT, Entry, NotAScan, Settled, Unknown, Unopened, count
 
 SUFFIXES_SHOWN = 4
 
@@ -72,14 +72,22 @@ def _unknown_files(folder: Folder, found: Survey, slices: bool) -> Iterator[Entr
             yield Entry(
                 folder.path / name, "", Unopened("a link that leads nowhere"), one_file=True
             )
-        elif reason and not slices and extensions.may_be_a_scan(name):
+        elif (
+            reason and not slices and extensions.may_be_a_scan(name) and not _is_output(name, found)
+        ):
             error = Unknown("a file that is empty, damaged or of no format that ctsel reads")
             yield Entry(folder.path / name, "", error, one_file=True)
         else:
             suffixes.append(PurePath(name).suffix.lower())
-    if suffixes:
+    if found.own_output:
+        yield Entry(folder.path, "", Settled(f"{OWN_OUTPUT}, and other files beside it"))
+    elif suffixes:
         listed = ", ".join(sorted(set(suffixes) - {""})[:SUFFIXES_SHOWN])
         found.skipped[f"no format that ctsel reads: {listed}".rstrip(": ")] += len(suffixes)
+
+
+def _is_output(name: str, found: Survey) -> bool:
+    return found.own_output and f"{extensions.stem(name)}.json" in found.unknown
 
 
 def _blame_unknown_files(found: Survey) -> None:

@@ -1,6 +1,7 @@
 """Read the headers of some files of one folder. This is the job that workers run."""
 
 import errno
+import re
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -31,6 +32,8 @@ ARCHIVE_MAGIC = (
     b"\xfd7zXZ",
     b"\x28\xb5\x2f\xfd",
 )
+OWN_EXTENSIONS = (".ctsel", ".safetensors")
+SIDECAR = re.compile(rb'{\s*"id": .*\s*"key": "[0-9a-f]{32}",\s*"n_slices"')
 DOCUMENT_MAGIC = (b"<?xml", b"\xef\xbb\xbf<", b"%PDF", b"GIF8")
 
 
@@ -44,6 +47,8 @@ class Survey:
     images: Images = field(default_factory=dict)
     unknown: dict[str, str] = field(default_factory=dict)
     """Files of no known format, each with what to say if it turns out to be a damaged slice."""
+    own_output: bool = False
+    """Whether a sidecar, a model or a cache entry lies among them."""
     dead_links: dict[str, bool] = field(default_factory=dict)
     """Those of `unknown` that lead nowhere, and whether each leads to itself."""
     skipped: Counter[str] = field(default_factory=Counter)
@@ -55,6 +60,7 @@ class Survey:
         self.orphans += other.orphans
         self.images |= other.images
         self.dead_links |= other.dead_links
+        self.own_output |= other.own_output
         self.unknown |= other.unknown
         self.skipped += other.skipped
         self.others += other.others
@@ -103,6 +109,9 @@ def _add(
         elif not raw and _is_archive(name, head):
             error = Unopened("an archive that is not read in place, and must be unpacked first")
             found.files.append(Entry(folder.path / name, "", error, one_file=True))
+        elif name.endswith(OWN_EXTENSIONS) or SIDECAR.match(head):
+            found.own_output = True
+            found.unknown[name] = ""
         elif head.startswith(DOCUMENT_MAGIC):
             found.unknown[name] = ""
         else:

@@ -93,7 +93,8 @@ def _wrong_size(lungs: Pixels, shape: tuple[int, ...], spacing: Matrix) -> str:
     (narrowest, widest), flattest = USUAL_LUNGS if unset else ANY_LUNGS
     if not narrowest <= width <= widest:
         return f"the lungs would be {width:.0f} mm wide"
-    if _ends_inside(lungs) and height < flattest * width:
+    fill = np.count_nonzero(lungs.any(axis=(1, 2))) > SLICES / 3  # more than the tips of the bases
+    if fill and _ends_inside(lungs) and height < flattest * width:
         return f"the lungs would be {width:.0f} mm wide and only {height:.0f} mm tall"
     return ""
 

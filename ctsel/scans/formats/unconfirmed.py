@@ -21,8 +21,16 @@ class Unconfirmed(NamedTuple):
     spacing_mm: Matrix
 
 
-def unconfirmed(affine: Matrix, shape: tuple[int, ...], *, placeless: bool) -> Unconfirmed | None:
-    """`affine` is the scan's; `placeless` says that the file gave no origin."""
+def has_default_axes(stored: Matrix) -> bool:
+    """Whether a file's affine is a mere spacing, as ITK (LPS) or nibabel (RAS) would write it."""
+    return np.sign(stored[:3]).tolist() in (
+        [[1, 0, 0, 0], [0, 1, 0, 0], [0, 0, 1, 0]],
+        [[-1, 0, 0, 0], [0, -1, 0, 0], [0, 0, 1, 0]],
+    )
+
+
+def unconfirmed(affine: Matrix, shape: tuple[int, ...], *, axes: bool) -> Unconfirmed | None:
+    """`affine` is the scan's; `axes` says whether its file had default ones."""
     shortest, middle, _ = sorted(shape)
     if shortest < SLICES or middle < MIN_SIDE:
         return None
@@ -32,7 +40,7 @@ def unconfirmed(affine: Matrix, shape: tuple[int, ...], *, placeless: bool) -> U
         or (step == 1 and shape[0] < SHORT_CHEST_MM)
         or not FIELD_MM[0] < column * shape[2] < FIELD_MM[1]
     )
-    return Unconfirmed(placeless, spacing, spacing_mm) if placeless or spacing else None
+    return Unconfirmed(axes, spacing, spacing_mm) if axes or spacing else None
 
 
 def sampled(n: int) -> Indices:

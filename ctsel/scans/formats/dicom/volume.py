@@ -72,7 +72,7 @@ def volume(
             tuple(pieces),
             frames,
             uid,
-            unconfirmed=unconfirmed(affine, orientation.shape, placeless=False),
+            unconfirmed=unconfirmed(affine, orientation.shape, axes=False),
         ),
         positions_mm=positions,
         affine=affine,

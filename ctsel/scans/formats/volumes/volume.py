@@ -10,7 +10,7 @@ from ctsel.errors import ScanError
 from ctsel.scans.formats.folder import Folder
 from ctsel.scans.formats.inflate import GZIP_MAGIC, inflating
 from ctsel.scans.formats.planes import spread
-from ctsel.scans.formats.unconfirmed import unconfirmed
+from ctsel.scans.formats.unconfirmed import has_default_axes, unconfirmed
 from ctsel.scans.formats.volumes.metaimage import read_metaimage
 from ctsel.scans.formats.volumes.nifti import read_nifti
 from ctsel.scans.formats.volumes.nrrd import read_nrrd
@@ -52,10 +52,11 @@ def _scan(folder: Folder, name: str, format: str, options: ReadOptions) -> Scan:
             "its header gives no orientation, so head and base, and left and right, are unknown. "
             "Convert it again from DICOM."
         )
+    default_axes = has_default_axes(affine)
     stored = affine[:, [2, 1, 0, 3]]
     orientation = Orientation.of(stored, array.shape)
     affine = orientation.affine(stored)
-    doubts = unconfirmed(affine, orientation.shape, placeless=not stored[:3, 3].any())
+    doubts = unconfirmed(affine, orientation.shape, axes=default_axes)
     stamp = folder.stamp(array.name)[:2]
     return Scan(
         id="",
