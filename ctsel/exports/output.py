@@ -48,13 +48,14 @@ class Origin(NamedTuple):
     """What an output was made from."""
 
     lineage: str
-    """Its source and recipe. It stays the same when the scan grows or is edited."""
+    """Its source and recipe. It stays the same when a DICOM series grows or is edited."""
     key: str
 
     @classmethod
     def of(cls, scan: Scan, name: str, recipe: Recipe) -> "Origin":
         path = scan.path.resolve()
-        source: list[object] = [path, name]
+        # Without a UID, other content at the same path may be another patient's.
+        source: list[object] = [path, name, scan.key]
         if scan.series_uid:  # at first it may be one file, and its name may change with the cohort
             source = [path.parent if path.is_file() else path, scan.series_uid]
         if scan.format == "dicom":

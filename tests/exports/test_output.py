@@ -55,14 +55,14 @@ def test_the_key_images_name_the_new_slices_only(slices):
 
 
 @pytest.mark.parametrize(("write", "path"), [(write_nifti, "s.nii"), (write_stack, "s")])
-def test_so_does_an_edited_volume_or_stack(workdir, write, path):
+def test_a_volume_or_stack_may_be_another_patients_and_is_refused(workdir, write, path):
     write(path, chest(24))
-    before = compress(path=path)
+    compress(path=path)
     write(path, chest(24, seed=1))
-    assert before != compress(path=path) == compress(path=path, out="fresh")
+    assert refused(path=path)
 
 
-def test_so_do_pixels_that_were_edited_under_the_same_uids(slices):
+def test_pixels_that_were_edited_under_the_same_uids_replace_their_output(slices):
     before = compress("--format", "dicom")
     slices[2].PixelData = slices[3].PixelData
     save_dicom("s", slices[:12])
