@@ -1,5 +1,7 @@
 """The built-in classifiers."""
 
+from ctsel.classifiers import signs
+from ctsel.detection import REVISION
 from ctsel.extension.hooks import Register, hookimpl
 
 
@@ -16,4 +18,13 @@ def ctsel_register_classifiers(register: Register) -> None:
         "ctsel.classifiers.frozen_attention:FrozenAttention",
         input="features",
         epochs=60,
+    )
+    register(
+        "findings",
+        "ctsel.classifiers.findings:AnySign",
+        input="findings",
+        revision=REVISION,
+        epochs=20,
+        learning_rate=0.05,
+        without_torch=signs.without_torch,
     )

@@ -15,6 +15,7 @@ import safetensors.numpy
 import xxhash
 from numpy.typing import NDArray
 
+from ctsel.detection import REVISION
 from ctsel.digest import digest
 from ctsel.files import replacing
 
@@ -96,4 +97,5 @@ def key_of(*parts: object) -> str:
 
 @cache
 def _release() -> str:
-    return version("ctsel")
+    """A plug-in's result may rest on the findings, so the detector counts too."""
+    return f"{version('ctsel')} {REVISION}"
