@@ -36,7 +36,7 @@ T = TypeVar("T")
 
 SCENES, CALIBRATION_SCENES = 240, 32  # of each fold
 PHANTOM_EVERY, FIRST_PHANTOM = 12, 50_000
-FOLD_STEPS, FINAL_STEPS = (2750, 2000), (7000, 10_000)  # of the survey and of the close look
+FOLD_STEPS, FINAL_STEPS = (2750, 2000), (5500, 6000)  # of the survey and of the close look
 SURVEY, CLOSE_LOOK, CALIBRATION = "survey.onnx", "close_look.onnx", "calibration.json"
 
 log = logging.getLogger("training")
@@ -143,8 +143,9 @@ def rebuild(job: Job, out: Path) -> None:
         both(job.fold_close_look)
         evidence = [scene for fold in both(job.evidence) for scene in fold]
         calibrate(evidence, [job.folder(fold) for fold in (0, 1, None)])
-        print(report(both(job.measure)), flush=True)
-        both(job.final)
+        finals = pool.map(partial(job.once, job.final), range(2))
+        print(report(both(job.measure)), flush=True)  # on the core that is free first
+        list(finals)
     out.mkdir(parents=True, exist_ok=True)
     for name in (SURVEY, CLOSE_LOOK, CALIBRATION):
         shutil.copy(job.folder(None) / name, out)
