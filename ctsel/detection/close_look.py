@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ctsel.detection.chest import Chest, Floats, shade
 from ctsel.detection.findings import Kind
@@ -27,6 +28,13 @@ class CloseLook:
     """The log-odds that each voxel of the patch is in a lesion."""
     hu: Floats
     steps_mm: Floats
+
+    def look_again(self, chosen: NDArray[np.intp], network: Network) -> None:
+        """Average these with their mirror images, which steadies both score and outline."""
+        zooms = (self.steps_mm[chosen, 0] / STEP_MM[0]).astype(np.float32)
+        scores, inside = network(shade(self.hu[chosen, ::-1, ::-1, ::-1].copy()), zooms)
+        self.log_odds[chosen] = (self.log_odds[chosen] + scores[:, 0]) / 2
+        self.inside[chosen] = (self.inside[chosen] + inside[:, ::-1, ::-1, ::-1]) / 2
 
     @classmethod
     def at(cls, candidates: Candidates, chest: Chest, network: Network) -> CloseLook:

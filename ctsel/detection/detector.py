@@ -7,6 +7,7 @@ import numpy as np
 
 from ctsel.detection.chest import Chest, Floats
 from ctsel.detection.close_look import CloseLook
+from ctsel.detection.confines import Confines
 from ctsel.detection.findings import Findings
 from ctsel.detection.measuring import Ruler
 from ctsel.detection.proposals import Proposal, focal, focal_evidence, regions
@@ -15,11 +16,12 @@ from ctsel.detection.weights import Weights, load_weights
 from ctsel.scans.lungs import Lungs, find_lungs
 from ctsel.scans.scan import Scan
 
-CANDIDATES = 32
+CANDIDATES, LOOKED_AT_TWICE = 32, 8
 MIN_PROBABILITY = 0.02
 LIKELY = 0.5
 HELD_FROM = 0.25  # an outline's chance at a centre that it takes in
-UNSURE_BELOW = 0.2  # cells with less chance of disease add nothing to the opacity
+NO_LUNG_LOG_ODDS = -12.0
+OPAQUE_FROM, OPAQUE_SPAN = 0.15, 0.35  # chances of disease between which a cell comes to count
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,15 +39,17 @@ def detect(scan: Scan, lungs: Lungs | None = None, weights: Weights | None = Non
 
     chest = Chest.of(scan, lungs)
     survey = Survey.of(chest, weights.survey)
-    survey.keep_to_body(lungs, chest.corner_mm)
+    confines = Confines.of(survey, lungs, chest.corner_mm)
+    survey["lung"][confines.around] = NO_LUNG_LOG_ODDS
     # Not the scan's own: for a part of an image stack, that would be guessed anew.
     spacing = np.multiply(lungs.spacing_mm, lungs.mask.shape) / scan.shape
     ruler = Ruler(scan, spacing, chest.corner_mm, _midline_mm(survey))
-    found = merged(propose(chest, survey, weights))
+    proposed = propose(chest, survey, weights)
+    found = merged([one for one in proposed if confines.hold(one.proposal)])
     findings = tuple(ruler.finding(one.proposal, one.probability) for one in found)
 
     edges_mm = np.arange(len(scan) + 1) * chest.spacing_mm[0] - chest.corner_mm[0]
-    opaque = np.clip((survey.opaque - UNSURE_BELOW) / (1 - 2 * UNSURE_BELOW), 0, survey.lung)
+    opaque = np.clip((survey.opaque - OPAQUE_FROM) / OPAQUE_SPAN, 0, survey.lung)
     lung_ml, opaque_ml = (_ml_between(edges_mm, m, survey.cell_mm) for m in (survey.lung, opaque))
     return Findings(findings, scan.shape, lung_ml, opaque_ml)
 
@@ -59,6 +63,8 @@ def propose(chest: Chest, survey: Survey, weights: Weights) -> list[Scored]:
     candidates = survey.candidates(CANDIDATES)
     if len(candidates.log_odds):
         look = CloseLook.at(candidates, chest, weights.close_look)
+        ranks = np.argsort(-focal_evidence(candidates, look) @ weights.focal, kind="stable")
+        look.look_again(ranks[:LOOKED_AT_TWICE], weights.close_look)
         evidence = focal_evidence(candidates, look)
         scored += [
             Scored(focal(i, evidence[i], candidates.centres_mm[i], look), probability)

@@ -14,7 +14,6 @@ from ctsel.detection.cues import Shades, cues
 from ctsel.detection.weights import Network
 from ctsel.scans.coarse import in_plane
 from ctsel.scans.imaging import resize
-from ctsel.scans.lungs import AERATED_HU, SQUARE, Lungs
 from ctsel.scans.scan import Pixels
 
 VOXEL_MM = np.array([2.5, 1.75, 1.75])
@@ -24,7 +23,7 @@ MAPS = ("lung", "opaque", "focal", "centre", "z", "y", "x", "size")
 USUAL_DIAMETER_MM = 10.0
 DIAMETERS_MM = (3.0, 120.0)
 MIN_CENTRE_LOG_ODDS = -6.0
-MIN_LUNG_LOG_ODDS, NO_LUNG_LOG_ODDS = -3.0, -12.0
+MIN_LUNG_LOG_ODDS = -3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,21 +51,6 @@ class Survey:
         (maps,) = network(*(one[None] for one in inputs(shade(hu))))
         count = ceil(len(hu) / 2)
         return cls(maps[0, :, :count], hu[::2, ::2, ::2], 2 * voxel_mm)
-
-    def keep_to_body(self, lungs: Lungs, corner_mm: Floats) -> None:
-        """Rule out lung in the air around the patient: air that reaches the box's sides."""
-        z, y, x = (
-            ((corner + (np.arange(count) + 0.5) * cell) / spacing).astype(int)
-            for corner, count, cell, spacing in zip(
-                corner_mm, self.hu.shape, self.cell_mm, lungs.spacing_mm, strict=True
-            )
-        )
-        aerated = in_plane(cv2.dilate, lungs.mask[z][:, y][:, :, x].astype(np.uint8), SQUARE) > 0
-        air = (self.hu < AERATED_HU) & ~aerated
-        framed = np.pad(air, ((0, 0), (1, 1), (1, 1)), constant_values=True).view(np.uint8)
-        cv2.floodFill(framed.reshape(-1, framed.shape[2]), None, (0, 0), (2,))
-        around = in_plane(cv2.dilate, framed, SQUARE)[:, 1:-1, 1:-1] == 2
-        self["lung"][around & ~aerated] = NO_LUNG_LOG_ODDS
 
     def __getitem__(self, name: str) -> Floats:
         return self.maps[MAPS.index(name)]

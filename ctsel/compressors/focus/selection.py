@@ -11,7 +11,7 @@ from ctsel.extension.compressor import Context, Mark, Selection
 from ctsel.scans.coarse import spacing_of
 from ctsel.scans.scan import Scan
 
-SPREAD = 0.5
+SPREAD = 0.25
 DIFFUSE_FROM_ML = 25  # each doubling counts as one more lesion
 AT_EDGE = 0.55  # what a slice through a finding's edge is worth, against its widest one
 
