@@ -17,9 +17,10 @@ SAME_PLACE_MM = 0.05
 
 
 def marked_folder(path: Path) -> Path:
-    """A folder that discovery will not take for scans."""
+    """A folder that discovery will not take for scans, unless a user has files in it already."""
     path.mkdir(exist_ok=True)
-    (path / OUTPUT_MARKER).touch()
+    if not any(path.iterdir()):
+        (path / OUTPUT_MARKER).touch()
     return path
 
 

@@ -16,6 +16,7 @@ Matrix = NDArray[np.float64]
 
 MAX_TILT_DEGREES = 40  # gantries tilt up to 30°; near 45° no axis is the head's
 GAP_RATIO = 1.5
+MIN_DIP = 0.45  # between two lungs
 MM_PER_UNIT = {"": 1, "mm": 1, "cm": 10, "m": 1000, "um": 0.001, "µm": 0.001}
 SPELT_OUT = re.compile(r"(?:(m)illi|(c)enti)?(m)et(?:er|re)s?")
 SLICE_ROW_COLUMN = np.array([[0, 0, -1], [0, 1, 0], [1, 0, 0]])  # where each points, in LPS
@@ -80,6 +81,12 @@ def millimetres(unit: str) -> float:
 
 def even_positions(affine: Matrix, n: int) -> Matrix:
     return affine[2, 3] + affine[2, 2] * np.arange(n, dtype=np.float64)
+
+
+def dip(profile: Pixels) -> float:
+    """How deep it sinks between two humps, as a share of its height."""
+    rim = np.minimum(np.maximum.accumulate(profile), np.maximum.accumulate(profile[::-1])[::-1])
+    return float((rim - profile).max() / max(1, profile.max()))
 
 
 def check_gaps(steps: NDArray[Any], unit: str = " mm") -> None:

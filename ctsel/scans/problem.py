@@ -60,6 +60,14 @@ class Derived(NotAScan):
     """What is made from a scan: a mask, a preview, a report."""
 
 
+class Paperwork(NotAScan):
+    """Tables, text and programs, which any folder may hold."""
+
+
+class OfAnExam(NotAScan):
+    """What shows that a CT was taken: a scout, a dose report, a PET."""
+
+
 class Unknown(NotAScan):
     """A file that shows nothing, but is named as a scan's could be."""
 

@@ -113,3 +113,38 @@ def test_a_volume_without_its_intercept_takes_the_offset(tmp_path, padding):
     np.testing.assert_array_equal(sound.pixels(), HU)
     other = read(lacking.path, ReadOptions(stack_offset=-1000))
     assert other.source.fingerprint() != lacking.source.fingerprint()
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "is_read"), [(-1000, 400, True), (-1200, 600, True), (-1000, 1000, False)]
+)
+def test_only_a_lung_window_is_taken_for_one(tmp_path, low, high, is_read):
+    grey = (np.clip((HU - low) / (high - low), 0, 1) * 255).astype("u1")
+    grey[:, 0, 0] = 255
+    write_nifti(tmp_path / "a.nii", grey, SPACING)
+    found = find_scans(tmp_path)
+    assert (len(found), ["lung window" in p.reason for p in found.failed]) == (
+        (1, []) if is_read else (0, [True])
+    )
+
+
+def test_a_transposed_array_is_refused_under_its_source_affine_too(tmp_path):
+    large = HU.repeat(2, axis=1).repeat(2, axis=2)
+    affine = np.diag([-1.4, -1.4, 6.25, 1])
+    affine[:3, 3] = 170
+    nibabel.Nifti1Image(large[::-1], affine).to_filename(tmp_path / "a.nii")
+    with pytest.raises(ScanError, match="sagittal or coronal"):
+        read(tmp_path).pixels([0])
+
+
+def test_a_spacing_in_the_wrong_order_is_refused(tmp_path):
+    with pytest.raises(ScanError, match="out of order"):
+        pixels_of(tmp_path, HU, SPACING[::-1])
+
+
+def test_1_mm_is_judged_by_proportion_on_any_matrix(tmp_path):
+    child = ndimage.zoom(HU, np.multiply(SPACING, 0.6), order=0)
+    child = np.pad(child, ((0, 0), (20, 20), (20, 20)), constant_values=-1000)
+    np.testing.assert_array_equal(pixels_of(tmp_path, child, (1, 1, 1)), child)
+    with pytest.raises(ScanError, match="tall"):
+        pixels_of(tmp_path, child[::2, 16:-16, 16:-16], (1, 1, 1))

@@ -242,7 +242,9 @@ def test_any_spelling_of_hounsfield_units_is_read(tmp_path, units):
     np.testing.assert_array_equal(read(write_dicom(tmp_path, HU, RescaleType=units)).pixels(), HU)
 
 
-@pytest.mark.parametrize("units", ["Z_EFF", "mg/ml", "100ug/cm3", "ED", "HU_MOD"])
+@pytest.mark.parametrize(
+    "units", ["Z_EFF", "mg/ml", "100ug/cm3", "ED", "HU_MOD", "mgI/ml", "Iodine", "%", "10^23/ml"]
+)
 def test_other_quantities_are_refused(tmp_path, units):
     with pytest.raises(ScanError, match="not Hounsfield units"):
         read(write_dicom(tmp_path, HU, RescaleType=units))

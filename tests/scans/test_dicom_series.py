@@ -378,3 +378,50 @@ def test_phases_in_one_enhanced_file_are_a_scan_each(tmp_path, keyword, values):
         setattr(group.FrameContentSequence[0], keyword, values[i % 2])
     found = find_scans(save_dicom(tmp_path, [whole]))
     np.testing.assert_array_equal([scan.pixels() for scan in found], volumes)
+
+
+@pytest.mark.parametrize(
+    ("keyword", "values"),
+    [
+        ("PatientName", ["Do^Jo"] * 6 + ["Doe^Jo"] * 6),
+        ("PatientBirthDate", ["", "19500101"] * 6),
+        ("PatientName", [f"A{i}" for i in range(N)]),
+        ("PatientID", [f"A{i}" for i in range(N)]),
+    ],
+)
+def test_a_name_that_changes_along_a_series_does_not_split_it(tmp_path, keyword, values):
+    slices = dicom_slices(HU, PatientID="7")
+    for dataset, value in zip(slices, values, strict=True):
+        setattr(dataset, keyword, value)
+    assert_clean(save_dicom(tmp_path, slices))
+
+
+@pytest.mark.parametrize("phases", [1, 2])
+def test_a_study_uid_for_each_slice_goes_with_copies_and_phases(tmp_path, phases):
+    for phase in range(phases):
+        slices = dicom_slices(chest(seed=phase), AcquisitionNumber=phase, **ONE_SERIES)
+        for i, dataset in enumerate(slices):
+            dataset.StudyInstanceUID = f"1.{phase}.{i}"
+        save_dicom(tmp_path, [*slices, slices[3]], f"{phase}-{{}}")
+    assert [len(scan) for scan in find_scans(tmp_path)] == [N] * phases
+
+
+@pytest.mark.parametrize(
+    ("shared", "keyword"),
+    [({"SeriesInstanceUID": ""}, "SeriesNumber"), ({}, "StudyInstanceUID")],
+)
+def test_series_and_studies_that_abut_stay_apart(tmp_path, shared, keyword):
+    for i in range(2):
+        tags = ONE_SERIES | shared | {keyword: str(i + 2)}
+        write_dicom(tmp_path, HU, name=f"{i}-{{}}", z=-2.5 * (np.arange(N) + i * N), **tags)
+    assert [len(scan) for scan in find_scans(tmp_path)] == [N, N]
+
+
+@pytest.mark.parametrize("keyword", ["KVP", "ContrastBolusAgent", "TemporalPositionIdentifier"])
+@pytest.mark.parametrize(("shift", "lengths"), [(0.5, [N, N]), (N - 1, [2 * N - 1])])
+def test_a_phase_tag_parts_what_interleaves_but_not_slabs(tmp_path, keyword, shift, lengths):
+    for i in range(2):
+        tags = ONE_SERIES | {keyword: str(80 + i), "InstanceNumber": None}
+        z = -2.5 * (np.arange(N) + i * shift)
+        write_dicom(tmp_path, chest(seed=i), name=f"{i}-{{}}", z=z, **tags)
+    assert [len(scan) for scan in find_scans(tmp_path)] == lengths

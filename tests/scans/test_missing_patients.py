@@ -83,6 +83,9 @@ LOST = {
 def clutter(root, patient):
     write(root, "README", "LICENSE", "labels.csv", "labels.csv.gz", "docs/a.pdf", content=b"text")
     write(root, ".git/HEAD", ".idea/a.xml", "masks.tar.gz", "splits/train.txt", content=b"text")
+    write(
+        root, "Makefile", "md5sums", "phenotype/a.tsv", "@eaDir/p1/x", "lost+found/#7", content=b"a"
+    )
     write_stack(root, HU[:1], "figure.png")
     with zipfile.ZipFile(root / "visits2021.xlsx", "w") as workbook:
         workbook.writestr("xl/workbook.xml", "<?xml")
@@ -101,6 +104,23 @@ def test_a_patient_without_a_scan_is_refused_with_an_id(tmp_path, kind, names):
         assert len(found) == 1
         assert {problem.id.strip(".").partition(".")[0] for problem in found.failed} == {names[1]}
         assert len(found.failed) == 1
+
+
+@pytest.mark.parametrize("name", ["jones", "TEMP0042", "Roi_Cohen", "GT-0007"])
+@pytest.mark.parametrize("kind", ["three images", "empty folder", "empty files", "tar", "letter"])
+def test_a_patient_may_be_named_unlike_the_others(tmp_path, kind, name):
+    SOUND["stack"](tmp_path / "p1")
+    LOST[kind](tmp_path / name)
+    assert [problem.id for problem in find_scans(tmp_path).failed] == [name]
+
+
+@pytest.mark.parametrize("patient", ["", "H-17"])
+def test_an_old_scan_does_not_stand_for_a_newer_study(tmp_path, patient):
+    write_dicom(tmp_path / "p1" / "2020-01-01", HU, PatientID=patient)
+    write_dicom(tmp_path / "p1" / "x-ray", HU[:1], PatientID=patient, Modality="DX")
+    write_dicom(tmp_path / "p1" / "later", HU[:1], PatientID=patient, ImageType=["LOCALIZER"])
+    write_stack(tmp_path / "p1" / "2024-06-01", HU[:3])
+    assert [problem.id for problem in find_scans(tmp_path).failed] == ["p1/2024-06-01", "p1/later"]
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -171,6 +191,12 @@ def test_what_ctsel_wrote_is_no_patient(workdir, monkeypatch, format):
     assert ([scan.id for scan in found], found.failed) == (["p1"], [])
 
 
+def test_previews_do_not_hide_the_scans_in_a_folder_of_that_name(workdir):
+    write_phantom("out/previews/p1.nii", 0)
+    ctsel("compress", "out/previews", "--method", "ess", "-m", 4, "--preview", "--out", "out")
+    assert len(find_scans("out/previews")) == 1
+
+
 def test_an_empty_folder_inside_a_zip_is_a_patient_too(tmp_path):
     write_stack(tmp_path / "c" / "p1", HU)
     (tmp_path / "c" / "p2").mkdir()
@@ -221,9 +247,18 @@ def test_no_spelling_of_a_name_or_birth_date_is_recorded(tmp_path, name, text):
 
 @pytest.mark.parametrize(
     ("name", "patient"),
-    [("Lung_Dx-A0001",) * 2, ("Li^Na", "LIDC-7"), ("Anon^Patient", "Patient12"), ("A^B", "A-1950")],
+    [
+        ("Lung_Dx-A0001",) * 2,
+        ("COVID^ANON", "COVID-0001"),
+        ("Lung^Anonymous", "LUNG1-001"),
+        ("Study^Patient", "STUDY_0007"),
+        ("Thor^Anders", "THORAX-1"),
+        ("Li^Na", "LIDC-7"),
+        ("Anon^Patient", "Patient12"),
+        ("A^B", "A-1950"),
+    ],
 )
 def test_a_pseudonym_stays_as_it_is(tmp_path, name, patient):
     tags = {"PatientName": name, "PatientID": patient, "PatientBirthDate": "19500102"}
-    scan = read(write_dicom(tmp_path, HU, SeriesDescription="Lung 5.0 B12", **tags))
-    assert (scan.patient, scan.description) == (patient, "Lung 5.0 B12")
+    scan = read(write_dicom(tmp_path, HU, SeriesDescription="Thorax Lung 5.0 B12", **tags))
+    assert (scan.patient, scan.description) == (patient, "Thorax Lung 5.0 B12")

@@ -12,9 +12,19 @@ from ctsel.scans.formats.folder import DIGITS, Folder
 from ctsel.scans.formats.stacks.stack import stack_entries
 from ctsel.scans.formats.volumes.source import VolumeSource
 from ctsel.scans.options import ReadOptions
-from ctsel.scans.problem import OWN_OUTPUT, Entry, NotAScan, Settled, Unknown, Unopened, count
+from ctsel.scans.problem import (
+    OWN_OUTPUT,
+    Entry,
+    NotAScan,
+    Paperwork,
+    Settled,
+    Unknown,
+    Unopened,
+    count,
+)
 
 SUFFIXES_SHOWN = 4
+LETTERS = {".pdf", ".doc", ".docx", ".odt", ".rtf"}  # as may be written about a patient
 
 
 def folder_entries(folder: Folder, found: Survey, options: ReadOptions) -> Iterator[Entry]:
@@ -53,7 +63,7 @@ def _images(
     if previews := len(found.images) - len(own):
         found.skipped["previews beside a scan"] += previews
     if own:
-        yield from stack_entries(folder, own, options, named=bool(volumes))
+        yield from stack_entries(folder, own, options, words.ends_as_companion, named=bool(volumes))
 
 
 def _names_another_patient(image: str, scans: set[tuple[str, ...]]) -> bool:
@@ -83,7 +93,9 @@ def _unknown_files(folder: Folder, found: Survey, slices: bool) -> Iterator[Entr
         yield Entry(folder.path, "", Settled(f"{OWN_OUTPUT}, and other files beside it"))
     elif suffixes:
         listed = ", ".join(sorted(set(suffixes) - {""})[:SUFFIXES_SHOWN])
-        found.skipped[f"no format that ctsel reads: {listed}".rstrip(": ")] += len(suffixes)
+        reason = f"no format that ctsel reads: {listed}".rstrip(": ")
+        kind = Paperwork if LETTERS.isdisjoint(suffixes) else NotAScan
+        yield Entry(folder.path, "", kind(f"{reason} ({count(len(suffixes), 'file')})"))
 
 
 def _is_output(name: str, found: Survey) -> bool:

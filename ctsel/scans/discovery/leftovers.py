@@ -11,7 +11,7 @@ from ctsel.errors import ScanError
 from ctsel.scans.discovery import words
 from ctsel.scans.discovery.patients import is_placeholder
 from ctsel.scans.formats.extensions import stem
-from ctsel.scans.problem import Derived, Entry, Settled, Unknown, Unopened
+from ctsel.scans.problem import Derived, Entry, OfAnExam, Paperwork, Settled, Unknown, Unopened
 
 REASONS_SHOWN = 3
 REMEDY = "Put the patient's CT there, or move it away if it is no patient's."
@@ -83,7 +83,9 @@ class Places:
     ) -> None:
         self.roots = set(roots)
         self.top = self.roots if len(self.roots) == 1 else {root.parent for root in self.roots}
-        self.studies = {(entry.patient, entry.study) for entry in scans if entry.study}
+        self.studies = {
+            (entry.patient, entry.study) for entry in scans if entry.study or entry.patient
+        }
         self.patients = {e.patient for e in scans if not is_placeholder(e.patient)}
         self.holding = {entry.path for entry in scans}.union(folders)
         self.children: dict[Path, list[str]] = defaultdict(list)
@@ -104,8 +106,9 @@ class Places:
 
     def missing_patient(self, entry: Entry) -> Path | None:
         """The file or folder that stands for a patient without a scan, if this is in one."""
-        known = entry.patient in self.patients or (entry.patient, entry.study) in self.studies
-        if known or isinstance(entry.outcome, Settled):
+        if isinstance(entry.outcome, Settled) or (entry.patient, entry.study) in self.studies:
+            return None
+        if entry.patient in self.patients and not self._is_another_exam(entry):
             return None
         apart = self._apart(entry.path)
         if apart and self._is_accessory(entry, apart):
@@ -113,7 +116,7 @@ class Places:
         return self._patient_folder(entry, apart) if self._is_a_patient(entry, apart) else None
 
     def _is_a_patient(self, entry: Entry, apart: list[Path]) -> bool:
-        if not is_placeholder(entry.patient):
+        if not is_placeholder(entry.patient) or self._is_another_exam(entry):
             return True
         if entry.study and not isinstance(entry.outcome, Derived):  # a PET or a scout, say
             return not self._is_named_for_a_patient(apart[0].parent if apart else entry.path)
@@ -124,14 +127,20 @@ class Places:
             return True
         if entry.one_file and len(apart) == 1 and not unknown:  # a mask among volumes, say
             return self._is_named_alike(entry.path)
-        return self._stands_among_patients(apart)
+        return self._stands_among_patients(entry, apart)
+
+    def _is_another_exam(self, entry: Entry) -> bool:
+        """Whether a CT was taken in a study that has no scan. An older scan is no stand-in."""
+        uid = entry.study.partition("/")[0]
+        screened = {(entry.patient, uid), (entry.patient, "")} & self.studies
+        return isinstance(entry.outcome, OfAnExam) and bool(uid) and not screened
 
     def goes_with_a_scan(self, entry: Entry) -> bool:
         """Whether images of a CT, which are marked or named as previews are, repeat a scan."""
         apart = self._apart(entry.path)
         if not apart:
             return entry.path in self.holding or bool(self.children.get(entry.path))
-        beside = apart[0].parent in self.occupied
+        beside = apart[0].parent in self.occupied and not words.is_visit(apart[0].name)
         return beside and (self._is_accessory(entry, apart) or self._is_within_a_patient(apart[0]))
 
     def _apart(self, path: Path) -> list[Path]:
@@ -148,8 +157,8 @@ class Places:
         name, beside = words.tokens(apart[0].name), self.beside(apart[0].parent).names
         rest = tuple(token for token in name if not words.COMPANION.fullmatch(token))
         numbered = words.is_numbered(apart[0].name) and self._is_named_alike(apart[0])  # `SR017`
-        # What shows a CT, or may, needs more than `ann_seg` to be nobody's.
-        strict = bool(entry.doubt) or isinstance(entry.outcome, Unknown | Unopened)
+        # What shows a CT, may hold one or is empty needs more than `ann_seg` to be nobody's.
+        strict = bool(entry.doubt) or not isinstance(entry.outcome, Derived | Paperwork)
         if (words.is_companion(apart[0].name, strict=strict) and not numbered) or name in beside:
             return True
         if rest != name and rest in self.names:
@@ -163,16 +172,20 @@ class Places:
         lobes = any(name[:i] in beside and name[i].isalpha() for i in range(1, len(name)))
         return not entry.doubt and (mirrored or lobes)
 
-    def _stands_among_patients(self, apart: list[Path]) -> bool:
+    def _stands_among_patients(self, entry: Entry, apart: list[Path]) -> bool:
         if self._is_within_a_patient(apart[0]) or apart[0].name.startswith("."):
-            return False
-        # Among `p1` and `p2`, a folder without a number is something else.
+            return words.is_visit(apart[0].name) and not isinstance(
+                entry.outcome, Derived | Paperwork
+            )
+        if not (isinstance(entry.outcome, Paperwork) or (entry.one_file and len(apart) == 1)):
+            return True
+        # Among `p1` and `p2`, a file or tables under a name without a number are something else.
         numbered = any(words.is_numbered(path.name) for path in apart)
         return numbered or not self.beside(apart[0].parent).numbered
 
     def _is_within_a_patient(self, path: Path) -> bool:
         folder = path.parent
-        if words.NUMBERED_PATIENT.fullmatch(stem(path.name)):
+        if words.is_patient(path.name):
             return False
         if self._is_named_for_a_patient(folder):
             return True
@@ -183,7 +196,7 @@ class Places:
         """Whether it, or the nearest folder above that is not named for a series, is so named."""
         while words.is_series(folder.name) and folder not in self.top:
             folder = folder.parent
-        named = words.NUMBERED_PATIENT.fullmatch(stem(folder.name))
+        named = words.is_patient(folder.name)
         return folder in self.occupied and bool(named or words.tokens(folder.name) in self.ids)
 
     def _is_named_alike(self, path: Path) -> bool:
@@ -199,7 +212,7 @@ class Places:
         for path in apart[1:]:
             if words.is_series(path.name) or words.is_companion(path.name):
                 break
-            if words.NUMBERED_PATIENT.fullmatch(place.name):
+            if words.is_patient(place.name):
                 break
             place = path
         return place

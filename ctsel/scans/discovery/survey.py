@@ -32,6 +32,7 @@ ARCHIVE_MAGIC = (
     b"\xfd7zXZ",
     b"\x28\xb5\x2f\xfd",
 )
+NOTICE = re.compile(r"\w+file|(md5|sha\d*|check)sums?|readme|licen[cs]e|changelog|notes", re.I)
 OWN_EXTENSIONS = (".ctsel", ".safetensors")
 SIDECAR = re.compile(rb'{\s*"id": .*\s*"key": "[0-9a-f]{32}",\s*"n_slices"')
 DOCUMENT_MAGIC = (b"<?xml", b"\xef\xbb\xbf<", b"%PDF", b"GIF8")
@@ -112,7 +113,7 @@ def _add(
         elif name.endswith(OWN_EXTENSIONS) or SIDECAR.match(head):
             found.own_output = True
             found.unknown[name] = ""
-        elif head.startswith(DOCUMENT_MAGIC):
+        elif head.startswith(DOCUMENT_MAGIC) or NOTICE.fullmatch(name):
             found.unknown[name] = ""
         else:
             why = "it has no DICOM header" if head else "it is empty"

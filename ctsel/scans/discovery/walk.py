@@ -15,7 +15,20 @@ from ctsel.scans.limits import MAX_FOLDER_DEPTH
 from ctsel.scans.problem import OWN_OUTPUT, Entry, NotAScan, Settled, Unopened, cause
 
 OUTPUT_MARKER = ".ctsel-output"
-CLUTTER = ("._", ".DS_Store", "__MACOSX", "Thumbs.db", "desktop.ini")
+CLUTTER = (
+    "._",
+    ".DS_Store",
+    "__MACOSX",
+    "Thumbs.db",
+    "desktop.ini",
+    "@eaDir",
+    "lost+found",
+    "System Volume Information",
+    "$RECYCLE.BIN",
+    ".Trash",
+    ".Spotlight",
+    ".fseventsd",
+)
 ZIP_MAGIC = b"PK\x03\x04"
 FILES_TO_PEEK_AT = 1000
 EMPTY = "an empty folder"
@@ -37,6 +50,8 @@ class Walk:
         files = defaultdict(list)
         zipped = []
         for root in self.roots:
+            if self.roots[1:] and root.name.startswith(CLUTTER):  # swept up by a `*`
+                continue
             if not os.path.lexists(root):
                 zipped.append((_archive_of(root), root))
             elif any((folder / OUTPUT_MARKER).exists() for folder in root.parents):
@@ -137,7 +152,7 @@ class Walk:
 
 
 def _is_clutter(member: str) -> bool:
-    return member.rpartition("/")[2].startswith(CLUTTER) or "__MACOSX/" in member
+    return any(name.startswith(CLUTTER) for name in member.split("/"))
 
 
 def _is_sidecar(path: str) -> bool:
@@ -147,7 +162,7 @@ def _is_sidecar(path: str) -> bool:
 def _hidden(path: Path) -> NotAScan:
     """Hidden folders are programs' own, unless they hold files that are named as scans are."""
     names = islice((name for _, _, files in os.walk(path) for name in files), FILES_TO_PEEK_AT)
-    if any(
+    if not path.name.startswith(".ctsel") and any(
         extensions.may_be_a_scan(name) or name.lower().endswith(extensions.IMAGES) for name in names
     ):
         return Unopened("a hidden folder, which is read only if its own path is given")

@@ -3,6 +3,7 @@
 import re
 
 from ctsel.scans.discovery.naming import MACHINE_NAME
+from ctsel.scans.discovery.patients import DATE, PATIENT, WHEN
 from ctsel.scans.formats.extensions import stem
 
 COMPANION = re.compile(
@@ -10,14 +11,14 @@ COMPANION = re.compile(
     r"|preview|thumb|thumbnail|overlay|screenshot|figure|fig|plot|report|doc|documentation|note"
     r"|readme|licen[cs]e|meta|metadata|table|csv|xml|json|split|code|script|src|notebook|pycache"
     r"|viewer|model|checkpoint|result|out|output|log|cache|tmp|temp|trash|recycle|git|svn|venv"
-    r"|ctsel)(s|s?t[rs])?"  # labelsTr, as nnU-Net has it
+    r"|ctsel|ipynb|compressed|phenotype|derivative)(s|s?t[rs])?"  # labelsTr, as nnU-Net has it
 )
 SERIES = re.compile(
     r"(dicom|dcm|ct|pet|image|img|im|slice|png|jpe?g|nifti|nii|raw|scan|volume|vol|serie|ser|se"
     r"|study|st|chest|thorax|lung|soft|tissue|mediastinum|bone|axial|coronal|sagittal|thin|thick"
     r"|scout|topogram|localizer|dose|mm)(s|s?t[rs])?"
 )
-NUMBERED_PATIENT = re.compile(r"(sub|subj|subject|patient|pat|case|p)[-_ ]?\d+", re.I)
+VERSION = re.compile(r"(?<!\d)v?\d$")
 WORDS = re.compile(r"[^\W\d_]+")
 NUMBERS = re.compile(r"\d+")
 TOKENS = re.compile(r"[^\W_]+")
@@ -29,13 +30,31 @@ def tokens(name: str) -> tuple[str, ...]:
 
 
 def is_companion(name: str, *, strict: bool = False) -> bool:
-    """Whether it says what goes with scans, and names no patient: `masks_v2`, not `p6_mask`."""
-    words = WORDS.findall(stem(name).casefold())
-    if not any(map(COMPANION.fullmatch, words)) or NUMBERED_PATIENT.match(name):
+    """Whether it says what goes with scans: `masks_v2`, not `p6_mask`.
+
+    If `strict`, no other word or number may stand in it: `lung_masks`, not `Roi_Cohen`.
+    """
+    plain = VERSION.sub("", stem(name).casefold())
+    words = WORDS.findall(plain)
+    if not any(map(COMPANION.fullmatch, words)) or PATIENT.match(name.replace("_", " ")):
         return False
-    if COMPANION.fullmatch(words[0]) and not name[0].isdigit():
-        return True
-    return not is_numbered(name) and (not strict or bool(SERIES.fullmatch(words[0])))
+    if strict:
+        return not is_numbered(plain) and all(
+            COMPANION.fullmatch(w) or SERIES.fullmatch(w) for w in words
+        )
+    return bool(COMPANION.fullmatch(words[0]) and not name[0].isdigit()) or not is_numbered(name)
+
+
+def ends_as_companion(name: str) -> bool:
+    return any(map(COMPANION.fullmatch, TOKENS.findall(name.casefold())[-1:]))
+
+
+def is_patient(name: str) -> bool:
+    return bool(PATIENT.fullmatch(stem(name).replace("_", " ")))
+
+
+def is_visit(name: str) -> bool:
+    return bool(DATE.match(name) or WHEN.fullmatch(name))
 
 
 def is_series(name: str) -> bool:

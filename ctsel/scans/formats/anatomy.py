@@ -3,17 +3,16 @@
 import numpy as np
 
 from ctsel.errors import ScanError
-from ctsel.scans.formats.direction import MIN_DIP, SIDE, dip, head_evidence, lungs_in
-from ctsel.scans.formats.unconfirmed import SLICES, Unconfirmed
-from ctsel.scans.geometry import Matrix
+from ctsel.scans.formats.direction import SIDE, head_evidence, lungs_in
+from ctsel.scans.formats.unconfirmed import SLICES, Unconfirmed, is_misordered, is_square_elsewhere
+from ctsel.scans.geometry import MIN_DIP, Matrix, dip
 from ctsel.scans.imaging import hounsfield, resize
 from ctsel.scans.scan import Pixels
 
-SCANNER_SIDES = (256, 512, 768, 1024)
 # The span of both lungs from side to side, and their height over it. The first pair is any
-# patient's; the second is what a header of 1×1×1 mm on a scanner's matrix must show to be believed.
+# patient's; the second is what a header of 1×1×1 mm must show to be believed.
 ANY_LUNGS = (60, 900), 0.42
-USUAL_LUNGS = (200, 360), 0.65
+USUAL_LUNGS = (60, 380), 0.62
 MAX_END_SHARE = 0.35  # of the largest lung area, where the lungs end inside the scan
 MIN_CUT_SHARE = 0.1  # of a face of the volume, where it cuts through the body
 MIN_EVIDENCE = 0.1
@@ -46,10 +45,11 @@ def _not_axial(hu: Pixels, lungs: Pixels, shape: tuple[int, ...]) -> str:
         tissue.take([0, -1], axis).mean(axis=tuple({0, 1, 2} - {axis})) for axis in range(3)
     )
     cut = max(rows.min(), columns.min())
-    if shape[1] != shape[2] and shape[0] in shape[1:] and shape[0] in SCANNER_SIDES:
+    if is_square_elsewhere(shape):
         # The scanner's square lies in another plane, so the slices must show that they are axial.
         upright = _are_side_by_side(lungs) and head_evidence(lungs) > 0
-        across = ends.max() < cut or not (ends.any() or upright)
+        slab = upright and ends.min() > MIN_CUT_SHARE  # a true coronal series may be cut so
+        across = (ends.max() < cut and not slab) or not (ends.any() or upright)
     else:
         across = cut > max(MIN_CUT_SHARE, 4 * ends.max()) and bool(np.ptp(hu[0]))  # not padding
     return "the body runs across its slices, which are sagittal or coronal" if across else ""
@@ -86,10 +86,12 @@ def _faces_down(small: Pixels, lungs: Pixels) -> bool:
 
 
 def _wrong_size(lungs: Pixels, shape: tuple[int, ...], spacing: Matrix) -> str:
+    if is_misordered(shape, spacing):
+        return "its square slices would have oblong pixels, so the three seem to be out of order"
     if not _are_side_by_side(lungs):
         return ""
     width, height = _size_mm(lungs, spacing * shape)
-    unset = (spacing == 1).all() and shape[1] == shape[2] in SCANNER_SIDES
+    unset = (spacing == 1).all()
     (narrowest, widest), flattest = USUAL_LUNGS if unset else ANY_LUNGS
     if not narrowest <= width <= widest:
         return f"the lungs would be {width:.0f} mm wide"

@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 
 from ctsel.scans.formats.array import from_array
+from ctsel.scans.geometry import MIN_DIP, dip
 from ctsel.scans.imaging import lung_window, resize
 from ctsel.scans.lungs import find_lungs
 from ctsel.scans.scan import Pixels
@@ -12,7 +13,6 @@ SIDE = 96
 MIN_OF_LARGEST = 0.15  # of the largest lung area; less may be the trachea or bowel gas
 MIN_LUNG_SLICES = 3
 MIN_EVIDENCE = 0.03
-MIN_DIP = 0.45  # between two lungs
 MIDDLE = slice(SIDE // 3, -SIDE // 3)
 BLACK_GREY = 16
 FRAME = ((0, 0), (1, 1), (1, 1))
@@ -44,12 +44,6 @@ def head_evidence(lungs: Pixels) -> float:
     first, second = np.triu_indices(len(present), 1)
     slopes = (shape[second] - shape[first]) / (present[second] - present[first])
     return float(np.median(slopes) * np.ptp(present))
-
-
-def dip(profile: Pixels) -> float:
-    """How deep it sinks between two humps, as a share of its height."""
-    rim = np.minimum(np.maximum.accumulate(profile), np.maximum.accumulate(profile[::-1])[::-1])
-    return float((rim - profile).max() / max(1, profile.max()))
 
 
 def _as_lung_window(grey: Pixels) -> Pixels:

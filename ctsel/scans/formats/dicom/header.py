@@ -20,7 +20,9 @@ from ctsel.scans.limits import check_shape
 
 UNIT_TOLERANCE = 0.02  # how far direction cosines may be from orthonormal
 # The standard leaves RescaleType open, so only the other quantities are listed (PS3.3, C.11.1.1.2).
-OTHER_UNITS = re.compile(r"OD|EDW?|PCT|HUMOD|Z?EFF(ECTIVE)?Z?|\d*[MU]?G(ML|CM3|CC)|PERCENT")
+OTHER_UNITS = re.compile(
+    r"OD|EDW?|PCT|HUMOD|Z?EFF(ECTIVE)?Z?|\d*[MU]?GI?([MD]?L|CM3|CC)|.*([/%]|PERCENT|IODINE|DENSITY).*"
+)
 
 Frames = NDArray[np.void]
 FRAME_FIELDS = [
@@ -52,6 +54,7 @@ class Layout(NamedTuple):
     orientation: tuple[float, ...]
     spacing_mm: tuple[float, ...]
     thickness_mm: float
+    kernel: str
     variant: str
     """Tells apart reconstructions, stacks and time points that share a series."""
     encoding: Encoding
@@ -151,14 +154,14 @@ _LAYOUT_NAMES = (
     *("ImageOrientationPatient", "PixelSpacing", "SliceThickness", "RescaleType"),
     *("ConvolutionKernel", "StackID", "TemporalPositionIndex", "TemporalPositionIdentifier"),
     *("NominalPercentageOfCardiacPhase", "NominalPercentageOfRespiratoryPhase"),
-    "MonoenergeticEnergyEquivalent",
+    *("MonoenergeticEnergyEquivalent", "KVP", "ContrastBolusAgent"),
 )
 
 
 @lru_cache(maxsize=64)
 def _layout(encoding: Encoding, *raw: bytes | None) -> Layout:
     orientation, spacing, thickness, units, *variant = raw
-    if OTHER_UNITS.fullmatch(re.sub("[^A-Z0-9]", "", text(units).upper())):
+    if OTHER_UNITS.fullmatch(re.sub("[^A-Z0-9/%]", "", text(units).upper())):
         raise ScanError(
             f"its values are in {text(units)!r}, not Hounsfield units. Use a conventional series."
         )
@@ -169,7 +172,9 @@ def _layout(encoding: Encoding, *raw: bytes | None) -> Layout:
     axes = np.reshape(directions, (2, 3))
     if np.abs(axes @ axes.T - np.eye(2)).max() > UNIT_TOLERANCE:
         raise ScanError("its ImageOrientationPatient is no orientation. Export the series again.")
-    return Layout(directions, spacing_mm, abs(_label(thickness)), repr(variant), encoding)
+    return Layout(
+        directions, spacing_mm, abs(_label(thickness)), text(variant[0]), repr(variant), encoding
+    )
 
 
 def _slope(frame: Elements) -> float:

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from ctsel.scans.formats.dicom.elements import Elements
 from ctsel.scans.formats.dicom.file import text
-from ctsel.scans.problem import Derived, NotAScan
+from ctsel.scans.problem import Derived, NotAScan, OfAnExam
 
 STORAGE = "1.2.840.10008.5.1.4.1.1."
 CT_CLASSES = {STORAGE + "2", STORAGE + "2.1", STORAGE + "2.2"}
@@ -35,8 +35,10 @@ def check_kind(found: Elements, *, whole: bool) -> None:
         whole=whole,
     )
     if reason:
-        derived = text(found.get("Modality")).upper().startswith(DERIVED)
-        raise (Derived if derived else NotAScan)(reason)
+        modality = text(found.get("Modality")).upper()
+        if modality.startswith(DERIVED):
+            raise Derived(reason)
+        raise OfAnExam(reason) if modality in ("CT", "PT") else NotAScan(reason)
 
 
 @lru_cache(maxsize=64)

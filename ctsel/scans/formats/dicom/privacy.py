@@ -10,29 +10,29 @@ import xxhash
 
 LETTERS = re.compile(r"[^\W\d_]+")
 DATE = re.compile(r"(19|20)\d\d\D?\d\d\D?\d\d|\d\d?\D?\d\d?\D?(19|20)\d\d")
-NO_NAME = re.compile(
-    r"anon\w*|unknown|none|null|removed|de|identified|deidentified|no|name|id|patient|subject"
-    r"|case|test|phantom|x+|mrs?|ms|dr"
+PLACEHOLDER = re.compile(
+    r"anon\w*|unknown|none|null|removed|(de)?identified|name|patient|subject|test|phantom|xx+"
 )
+TITLE = re.compile("mrs?|ms|dr|de")
 UMLAUTS = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "å": "aa", "ø": "oe"})
 MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
-MIN_LETTERS_ANYWHERE = 4  # a shorter name counts as a whole word only: Li is not in LIDC
+MIN_LETTERS_ANYWHERE = 5  # in an id; a shorter name counts as a whole word only
 DUMMY_YEAR = 1900
 
 
-def digest(text: str) -> str:
+def hashed_id(text: str) -> str:
     return xxhash.xxh3_64_hexdigest(text.encode())
 
 
 def person(name: str, born: str) -> str:
     """Differs between people who are named or born differently. It is never recorded."""
-    return digest(" ".join([*sorted(re.findall(r"[^\W_]+", _plain(name))), born]))
+    return hashed_id(" ".join([*sorted(re.findall(r"[^\W_]+", _plain(name))), born]))
 
 
 def safe_id(patient_id: str, name: str, born: str) -> str:
     """The id, or its hash if it shows who the patient is."""
-    shows = "^" in patient_id or _shows(patient_id, name, born)
-    return digest(patient_id) if shows else patient_id
+    shows = "^" in patient_id or _shows(patient_id, name, born, inside=True)
+    return hashed_id(patient_id) if shows else patient_id
 
 
 def safe_text(text: str, name: str, born: str) -> str:
@@ -43,30 +43,30 @@ def safe_text(text: str, name: str, born: str) -> str:
     return "" if _shows(rest, name, born) else rest
 
 
-def _shows(text: str, name: str, born: str) -> bool:
-    spellings = _spellings(name, born)
+def _shows(text: str, name: str, born: str, *, inside: bool = False) -> bool:
+    spellings = _spellings(name, born, inside)
     return bool(spellings and text and spellings.search(_plain(text)))
 
 
 @lru_cache(maxsize=64)
-def _spellings(name: str, born: str) -> re.Pattern[str] | None:
-    ways = [*_names(name), *_names(name.casefold().translate(UMLAUTS)), *_dates(born)]
+def _spellings(name: str, born: str, inside: bool) -> re.Pattern[str] | None:
+    ways = _dates(born) + [
+        word
+        if not word.isascii() or (inside and len(word) >= MIN_LETTERS_ANYWHERE)
+        else f"(?<![a-z]){word}(?![a-z])"
+        for word in _names(name) + _names(name.casefold().translate(UMLAUTS))
+    ]
     return re.compile("|".join(dict.fromkeys(ways))) if ways else None
 
 
 def _names(name: str) -> list[str]:
     parts = DATE.sub("", _plain(name)).replace("=", "^").split("^")
-    if any(character.isdigit() for part in parts[:2] for character in part):
-        return []  # a pseudonym such as LIDC-IDRI-0001
-    names = [word for word in LETTERS.findall(" ".join(parts)) if not NO_NAME.fullmatch(word)]
-    joined = [a + b for a in names for b in names if a != b and len(a + b) > 2]
-    return [
-        word
-        if len(word) >= MIN_LETTERS_ANYWHERE or not word.isascii()
-        else f"(?<![a-z]){word}(?![a-z])"
-        for word in (*names, *joined)
-        if len(word) > 1
-    ]
+    names = [word for word in LETTERS.findall(" ".join(parts)) if not TITLE.fullmatch(word)]
+    if re.search(r"\d", "".join(parts[:2])) or any(map(PLACEHOLDER.fullmatch, names)):
+        return []  # a pseudonym such as LIDC-IDRI-0001 or COVID^ANON
+    pairs = [(a, b) for a in names for b in names if a != b]
+    joined = [word for a, b in pairs for word in (a + b, a[0] + b) if len(word) > 3]
+    return [word for word in names + joined if len(word) > 1]
 
 
 def _dates(born: str) -> list[str]:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,7 @@ from ctsel.scans.formats.dicom.tolerant import standard_tags
 from ctsel.scans.formats.dicom.volume import MIN_IMAGES_TO_TURN, is_axial, normal_of, volume
 from ctsel.scans.formats.folder import common_folder
 from ctsel.scans.options import ReadOptions
-from ctsel.scans.problem import Entry, NotAScan, Settled, count, reading
+from ctsel.scans.problem import Entry, OfAnExam, Settled, count, reading
 from ctsel.scans.scan import Indices, Scan
 
 SAME_DIRECTION = 0.01  # largest difference between direction cosines
@@ -74,7 +75,7 @@ def _series_entries(parts: list[Part], options: ReadOptions) -> Iterator[Entry]:
 def _check_stray(piece: Piece, n: int, *, main: bool) -> None:
     """A few images that face another way than their series does are no volume."""
     if not is_axial(piece.layout) and n <= (MAX_SCOUTS if main else MIN_IMAGES_TO_TURN):
-        raise NotAScan(f"a scout or key image ({count(n, 'file')})")
+        raise OfAnExam(f"a scout or key image ({count(n, 'file')})")
 
 
 def _stack_entries(
@@ -101,11 +102,13 @@ def _stack_entries(
     def more(indices: Indices) -> Iterator[Labels]:
         yield from phase_labels(depth[indices], _standard_tags(pieces, frames[indices]))
 
-    alike = defaultdict(list)
-    for members in separate(depth, frames["instance"], tags, hints, more):
-        layout = pieces[frames["piece"][members[0]]].layout
-        alike[layout.variant, layout.spacing_mm, layout.encoding.frame_bytes].append(members)
-    volumes = [members for slabs in alike.values() for members in stitched(depth, slabs)]
+    volumes = separate(depth, frames["instance"], tags, hints, more)
+    for trait in (attrgetter("variant"), attrgetter("kernel")):  # slabs of one phase first
+        alike = defaultdict(list)
+        for members in volumes:
+            layout = pieces[frames["piece"][members[0]]].layout
+            alike[trait(layout), layout.spacing_mm, layout.encoding.frame_bytes].append(members)
+        volumes = [members for slabs in alike.values() for members in stitched(depth, slabs)]
     uids = frames["uid"]
     uid = series.uid if uids.all() and len(set(uids.tolist())) == len(uids) else ""
     for i, members in enumerate(volumes, 1):

@@ -1,9 +1,8 @@
 """Gather a folder's images into stacks by their names."""
 
 import os
-import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,16 +20,18 @@ from ctsel.scans.problem import Entry, NotAScan, count
 from ctsel.scans.scan import Scan
 
 MIN_IMAGES = 4
-COMPANION = re.compile(
-    r"(^|[^a-z])(mask|label|seg|segmentation|preview|thumb|thumbnail|overlay)s?[-_ #]*$", re.I
-)
 
 Images = dict[str, Header | str]
 """A file's name to its header, or to why it cannot be read."""
 
 
 def stack_entries(
-    folder: Folder, images: Images, options: ReadOptions, *, named: bool
+    folder: Folder,
+    images: Images,
+    options: ReadOptions,
+    is_companion: Callable[[str], bool],
+    *,
+    named: bool,
 ) -> Iterator[Entry]:
     """If `named`, even a folder's only stack is known by the names of its files."""
     every = list(_stacks(images))
@@ -40,7 +41,7 @@ def stack_entries(
     if loose := len(images) - sum(len(files) for _, files in stacks):
         reason = f"{count(loose, 'image')} in no numbered stack of {MIN_IMAGES} or more"
         yield Entry(folder.path, "stack", NotAScan(reason))
-    companions = {label for label, _ in stacks if COMPANION.search(label)}
+    companions = {label for label, _ in stacks if is_companion(label)}
     named |= (len(stacks) - len(companions) or len(stacks)) > 1
     for label, files in stacks:
         series = label.replace("#", "").strip("-_. ") if named else ""
@@ -49,7 +50,7 @@ def stack_entries(
             outcome = replace(_scan(folder, files, images, options), series=series)
         except ScanError as error:
             outcome = error
-        by_name = label in companions or COMPANION.search(folder.path.name)
+        by_name = label in companions or is_companion(folder.path.name)
         doubt = f"{len(files)} masks or previews, by their name" if by_name else ""
         yield Entry(folder.path, "stack", outcome, series=series, doubt=doubt)
 
@@ -62,7 +63,7 @@ def check_content(source: StackSource) -> tuple[ScanError | str]:
         return (type(error)(str(error)),)
 
 
-def stem(name: str) -> str:
+def _bare(name: str) -> str:
     return bare(name, IMAGES + DICOM)
 
 
@@ -72,17 +73,17 @@ def is_preview(scan: Scan, slices_by_folder: dict[Path, list[np.ndarray]]) -> bo
     nearby = slices_by_folder.get(scan.path.parent)
     if not nearby:
         return False
-    stems = [stem(os.fsdecode(name)) for name in scan.source.names]
+    stems = [_bare(os.fsdecode(name)) for name in scan.source.names]
     if int(DIGITS.findall(stems[0])[-1]) <= 1:  # A stack of its own is numbered from the start.
         return False
-    return set(stems) < {stem(os.fsdecode(name)) for names in nearby for name in names}
+    return set(stems) < {_bare(os.fsdecode(name)) for names in nearby for name in names}
 
 
 def _stacks(images: Images) -> Iterator[tuple[str, list[tuple[int, str]]]]:
     """Each stack's pattern of names, with its files by slice number."""
     patterns = defaultdict(list)
     for name in images:
-        parts = DIGITS.split(stem(name))
+        parts = DIGITS.split(_bare(name))
         if parts[1:]:
             patterns[tuple(part.lower() for part in parts[::2])].append((name, parts))
     for files in patterns.values():
