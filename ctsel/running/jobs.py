@@ -104,9 +104,8 @@ def write_scan(
         if output.preview:
             with workspace.stopwatch("preview"):
                 marked_folder(output.folder / PREVIEWS)
-                _preview(
-                    compressed, recipe, workspace, marked_folder(stage / PREVIEWS) / f"{name}.png"
-                )
+                (stage / PREVIEWS).mkdir(exist_ok=True)
+                _preview(compressed, recipe, workspace, stage / PREVIEWS / f"{name}.png")
 
 
 def _preview(compressed: Compressed, recipe: Recipe, workspace: Workspace, path: Path) -> None:
