@@ -1,103 +1,140 @@
-"""Kept slices, and where they lie in the chest."""
+"""Which pictures show a scan, and their captions: for the contact sheet and the report alike."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image
 
 from ctsel.extension.compressor import Mark
-from ctsel.pipeline.compressed import Compressed
-from ctsel.scans.imaging import lung_window, squares
-from ctsel.scans.lungs import Lungs
-from ctsel.scans.scan import Pixels
+from ctsel.reports.drawing import Border, Painter, body_box, side_by_side
+from ctsel.scans.scan import Pixels, Scan
+from ctsel.store.rows import Finding, Slice
+from ctsel.store.wording import described, is_diffuse, likelihood, measured, opaque, worth_showing
 
-ACCENT, RANGE_COLOUR, INK = "#ffb000", "#4cc9f0", "#f2f2f2"
-MAX_TILES = 64
-TILE_PIXELS = 256
-CAPTION_PIXELS, TITLE_PIXELS = 38, 34
-CORONAL_SLAB = 2  # coarse rows on each side
+EIGHT_BIT = "An 8-bit scan has only the window that it was saved in."
+NO_GEOMETRY = "It has no geometry: sizes assume an ordinary chest, and R and L the usual view."
 
 
-def shown(count: int, most: int) -> list[int]:
-    """Which of `count` slices to draw, evenly thinned to at most `most`."""
-    return np.linspace(0, count - 1, min(count, most)).round().astype(int).tolist()
+@dataclass(frozen=True)
+class Evidence:
+    """What a run records of one scan."""
+
+    slices: Sequence[Slice]
+    findings: Sequence[Finding] = ()
+    opacity: float | None = None
+    worst_slices: Sequence[tuple[int, float]] = ()
+    key_slices: Sequence[int] = ()
+
+    @classmethod
+    def of(
+        cls, result: Mapping[str, Any], slices: Sequence[Slice], findings: Sequence[Finding]
+    ) -> "Evidence":
+        worst, heaviest = (result.get(name) or () for name in ("worst_slices", "key_slices"))
+        return cls(slices, findings, result.get("opacity"), worst, heaviest)
 
 
-def tiles(
-    pixels: Pixels, marks: Sequence[Mark | None], size: int, aspect: float
-) -> list[Image.Image]:
-    """Each slice as a square, with its mark."""
-    height, width = pixels.shape[1] * aspect, pixels.shape[2]
-    scale = size / max(height, width)
-    images = [Image.fromarray(grey).convert("RGB") for grey in squares(pixels, size, aspect=aspect)]
-    for image, mark in zip(images, marks, strict=True):
-        if mark:
-            x = size / 2 + (mark.column + 0.5 - width / 2) * scale
-            y = size / 2 + ((mark.row + 0.5) * aspect - height / 2) * scale
-            radius = 1.3 * abs(mark.radius) * scale + size / 50  # clear of what it points at
-            ImageDraw.Draw(image).circle((x, y), radius, outline=ACCENT, width=1 + size // 200)
-    return images
+class Room(NamedTuple):
+    """How many pictures a scan may have, and how many pixels high."""
+
+    findings: int
+    finding_pixels: int
+    slices: int
+    slice_pixels: int
 
 
-def coronal(lungs: Lungs, places: Sequence[float], span: range, size: int) -> Image.Image:
-    """The lungs from the front, with a line at each place and a bar for the range."""
-    volume, (step_mm, _, column_mm) = lungs.volume, lungs.spacing_mm
-    row = int(lungs.mask.sum(axis=(0, 2)).argmax()) if lungs.found else volume.shape[1] // 2
-    plane = volume[:, max(row - CORONAL_SLAB, 0) : row + CORONAL_SLAB + 1].mean(axis=1)
-    extent = np.array([plane.shape[1] * column_mm, len(plane) * step_mm])
-    width, height = np.maximum(extent * size / extent.max(), 1).astype(int).tolist()
-    grey = Image.fromarray(lung_window(plane.astype(np.int16)))
-    view = grey.resize((width, height), Image.Resampling.BICUBIC).convert("RGB")
-    draw, slice_height = ImageDraw.Draw(view), height / len(plane)
-    for place in places:
-        y = (place + 0.5) * slice_height
-        draw.line([(0, y), (width if len(places) <= MAX_TILES else width / 30, y)], fill=ACCENT)
-    ends = [(width - 2, end * slice_height) for end in (span.start, span.stop)]
-    draw.line(ends, fill=RANGE_COLOUR, width=4)
-    return view
+class Picture(NamedTuple):
+    image: Image.Image
+    caption: str
+    detail: str = ""
 
 
-def contact_sheet(compressed: Compressed, lungs: Lungs, aspect: float, title: str) -> Image.Image:
-    chosen, indices = shown(len(compressed), MAX_TILES), compressed.indices
-    pixels = (
-        compressed.scan.pixels([indices[i] for i in chosen])
-        if indices
-        else compressed.pixels()[chosen]
+class Pictures(NamedTuple):
+    findings: list[Picture]
+    """The strongest first."""
+    worst: list[Picture]
+    """Of diffuse disease."""
+    kept: list[Picture]
+    notes: list[str]
+
+
+def pictures_of(
+    scan: Scan, evidence: Evidence, room: Room, resampled: Pixels | None = None
+) -> Pictures:
+    """Reads only the slices that it shows. An interpolation's are `resampled`, else the nearest."""
+    findings = worth_showing(evidence.findings)
+    zoomed = findings[: room.findings]
+    worst = dict(evidence.worst_slices[: room.slices] if is_diffuse(evidence.opacity) else ())
+    nearest = [round(row["place"]) for row in evidence.slices]
+    kept = _kept(nearest, evidence.key_slices, room.slices)
+    indices = sorted({*(f["slice_index"] for f in zoomed), *worst, *(nearest[i] for i in kept)})
+    pixels, images = dict(zip(indices, scan.pixels(indices), strict=True)), scan.image_numbers()
+    body = body_box(list(pixels.values()), _borders(findings))
+    large, small = Painter(scan, room.finding_pixels), Painter(scan, room.slice_pixels)
+
+    def findings_in(index: int) -> list[Finding]:
+        return [finding for finding in findings if finding["slice_index"] == index]
+
+    def of_finding(finding: Finding) -> Picture:
+        index, borders = finding["slice_index"], _borders([finding])
+        views = [large.zoomed(pixels[index], borders)]
+        if finding is findings[0]:
+            views.append(large.whole(pixels[index], body, borders, ()))
+        return Picture(side_by_side(views), described(finding), likelihood(finding))
+
+    def of_worst(index: int, share: float) -> Picture:
+        view = small.whole(pixels[index], body, _borders(findings_in(index)), ())
+        return Picture(view, f"image {images[index]}", f"{share:.0%} of its lung opaque")
+
+    def of_kept(number: int) -> Picture:
+        row, index = evidence.slices[number], nearest[number]
+        plane, caption, detail = pixels[index], f"image {images[index]}", row["reason"] or ""
+        marks, shown = [Mark(*row["mark"])] if row["mark"] else [], findings_in(index)
+        if row["slice_index"] is None and resampled is not None:
+            plane, caption, shown = resampled[number], f"interpolated near {caption}", []
+        elif row["slice_index"] is None:
+            caption += ", nearest to an interpolation"
+        if marked := [f for f in shown if not marks or _is_about(marks[0], f)]:
+            marks, detail = [], f"{measured(marked[0])}, {likelihood(marked[0])}"
+        return Picture(small.whole(plane, body, _borders(shown), marks), caption, detail)
+
+    notes = [opaque(evidence.opacity) + "."] if is_diffuse(evidence.opacity) else []
+    if len(findings) > len(zoomed):
+        notes.append(f"{len(zoomed)} of {len(findings)} likely findings are enlarged.")
+    if len(nearest) > len(kept):
+        notes.append(f"{len(kept)} of {len(nearest)} kept slices are shown.")
+    if scan.windowed:
+        notes.append(EIGHT_BIT)
+    if scan.spacing_mm is None:
+        notes.append(NO_GEOMETRY)
+    return Pictures(
+        [of_finding(finding) for finding in zoomed],
+        [of_worst(index, share) for index, share in worst.items()],
+        [of_kept(number) for number in kept],
+        notes,
     )
-    marks = [compressed.marks[i] if compressed.marks else None for i in chosen]
-    columns = min(len(chosen), 4 if len(chosen) <= 16 else 8)
-    cell, left = TILE_PIXELS + CAPTION_PIXELS, 2 * TILE_PIXELS
-    view = coronal(lungs, compressed.places, compressed.span, left - 16)
-    height = max(-(-len(chosen) // columns) * cell, view.height + CAPTION_PIXELS)
-    sheet = Image.new("RGB", (left + columns * TILE_PIXELS, TITLE_PIXELS + height))
-    draw, font = ImageDraw.Draw(sheet), ImageFont.load_default(14)
-    draw.text((8, 8), title.encode(errors="replace").decode(), INK, ImageFont.load_default(17))
-    sheet.paste(view, (8, TITLE_PIXELS))
-    legend = (
-        "Lines: kept slices. Blue bar: "
-        "the range they were chosen from.\nA kept slice is not a diagnosis."
+
+
+def _kept(indices: Sequence[int], key_slices: Sequence[int], most: int) -> list[int]:
+    """Which kept slices to draw: those that weighed most, and an even spread of the others."""
+    heaviest = list(dict.fromkeys(indices.index(i) for i in key_slices if i in indices))[:most]
+    others = [number for number in range(len(indices)) if number not in heaviest]
+    count = min(len(others), most - len(heaviest))
+    return sorted(
+        heaviest + [others[(2 * i + 1) * len(others) // (2 * count)] for i in range(count)]
     )
-    draw.text((8, TITLE_PIXELS + view.height + 3), legend, INK, font, spacing=2)
-    for number, (i, tile) in enumerate(
-        zip(chosen, tiles(pixels, marks, TILE_PIXELS, aspect), strict=True)
-    ):
-        x, y = left + number % columns * TILE_PIXELS, TITLE_PIXELS + number // columns * cell
-        sheet.paste(tile, (x, y))
-        where = f", z = {compressed.positions_mm[i]:.1f} mm" if compressed.positions_mm else ""
-        draw.text(
-            (x + 4, y + TILE_PIXELS + 2),
-            f"slice {round(compressed.places[i], 1):g}{where}",
-            INK,
-            font,
-        )
-        if compressed.reasons:
-            draw.text((x + 4, y + TILE_PIXELS + 18), compressed.reasons[i][:36], ACCENT, font)
-    return sheet
 
 
-def strip(images: Sequence[Image.Image], size: int) -> Image.Image:
-    """Side by side, each centred on a square."""
-    joined = Image.new("RGB", (size * len(images), size))
-    for number, image in enumerate(images):
-        joined.paste(image, (number * size + (size - image.width) // 2, (size - image.height) // 2))
-    return joined
+def _borders(findings: Sequence[Finding]) -> list[Border]:
+    """A finding too faint for an outline has its middle."""
+    return [
+        np.array(border, float)
+        for finding in findings
+        for border in finding["outline"] or [[[finding["row"], finding["column"]]]]
+    ]
+
+
+def _is_about(mark: Mark, finding: Finding) -> bool:
+    distance = np.hypot(mark.row - finding["row"], mark.column - finding["column"])
+    return bool(distance <= abs(mark.radius))

@@ -110,12 +110,17 @@ def write_scan(
 
 
 def _preview(compressed: Compressed, recipe: Recipe, workspace: Workspace, path: Path) -> None:
-    from ctsel.reports.pictures import contact_sheet
+    from ctsel.reports.pictures import Evidence
+    from ctsel.reports.sheet import contact_sheet
 
     scan, encoder = compressed.scan, f", {compressed.encoder}" if compressed.encoder else ""
     title = (
         f"{scan.id}: {len(compressed)} of {len(scan)} slices by {recipe.method} (range "
         f"{recipe.range}{encoder})"
     )
-    sheet = contact_sheet(compressed, workspace.lungs, workspace.aspect, title)
-    sheet.save(path, compress_level=2)
+    seen = Record()  # the rows that a report would draw from
+    seen.compression(compressed)
+    if compressed.findings:
+        seen.detection(scan, compressed.findings)
+    evidence = Evidence.of(seen.result, seen.tables["slices"], seen.tables.get("findings", []))
+    contact_sheet(compressed, evidence, workspace.lungs, title).save(path, compress_level=1)

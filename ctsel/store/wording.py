@@ -19,14 +19,40 @@ def strongest_first(findings: Sequence[Finding]) -> list[Finding]:
     return sorted(findings, key=strength, reverse=True)
 
 
+def worth_showing(findings: Sequence[Finding]) -> list[Finding]:
+    """The likely ones, the strongest first; without any, the strongest of the others."""
+    return _likely(findings) or strongest_first(findings)[:1]
+
+
+def measured(finding: Finding) -> str:
+    about = "" if finding["position_mm"] else "about "  # a scan without geometry has no true scale
+    return f"{finding['kind']}, {about}{finding['diameter_mm']:.0f} mm"
+
+
 def described(finding: Finding) -> str:
-    return "{kind}, {diameter_mm:.0f} mm, {side}, image {image}".format_map(finding)
+    return f"{measured(finding)}, {finding['side']}, image {finding['image']}"
+
+
+def likelihood(finding: Finding) -> str:
+    probability = finding["probability"]
+    return "p > 0.99" if probability > 0.99 else f"p = {probability:.2f}"
+
+
+def is_diffuse(opacity: float | None) -> bool:
+    return (opacity or 0) >= OPACITY_WORTH_NAMING
+
+
+def opaque(opacity: float | None) -> str:
+    return f"{opacity:.0%} of the lungs opaque"
 
 
 def leading(findings: Sequence[Finding], opacity: float | None) -> str:
     """The strongest finding, if it is likely enough to name, and any wide opacity."""
-    likely = [finding for finding in findings if finding["probability"] >= WORTH_NAMING]
-    words = [described(finding) for finding in strongest_first(likely)[:1]]
-    if opacity and opacity >= OPACITY_WORTH_NAMING:
-        words.append(f"{opacity:.0%} of the lungs opaque")
+    words = [described(finding) for finding in _likely(findings)[:1]]
+    if is_diffuse(opacity):
+        words.append(opaque(opacity))
     return "; ".join(words)
+
+
+def _likely(findings: Sequence[Finding]) -> list[Finding]:
+    return strongest_first([one for one in findings if one["probability"] >= WORTH_NAMING])

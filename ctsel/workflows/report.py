@@ -1,82 +1,98 @@
 """Write a run's page."""
 
-import base64
 import io
+import re
+from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 from ctsel.errors import ScanError, UsageError
-from ctsel.extension.compressor import Mark
+from ctsel.exports.spreadsheet import write_rows
+from ctsel.exports.worklist import ticket
 from ctsel.files import replacing, unused
-from ctsel.pipeline.cache import Cache
-from ctsel.pipeline.workspace import Workspace
-from ctsel.reports.pictures import coronal, shown, strip, tiles
+from ctsel.reports.figures import room_for
+from ctsel.reports.page import Entry, page
+from ctsel.reports.pictures import Evidence
+from ctsel.running.illustrating import Subject, illustrate
 from ctsel.running.progress import progress
 from ctsel.running.revisiting import RecordedScan, recorded_scans
 from ctsel.running.session import Session
-from ctsel.store.rows import Slice
+from ctsel.store.queries import by_scan, scan_rows
+from ctsel.store.rows import Finding, ScanRow, picked
 from ctsel.store.runs import Run
 from ctsel.store.summary import summary
+from ctsel.store.wording import leading
 
-MAX_SLICES_SHOWN = 16
-PIXEL_BUDGET = 150e6  # for all pictures together: some 30 MB of page
-TILE_PIXELS = (48, 272)
 OWN_PAGE = b"<title>ctsel run "
+SHOWN = ("rank", "path", "patient", "decision", "probability", "reason", "label", "fold")
 
 
 def report(session: Session, run_id: int | None, out: Path | None) -> Path:
-    from ctsel.reports.page import page
-
     run = session.earlier_run(run_id, lambda _: True, "anything to report")
     path = out or Path(f"report-{run.id}.html")
     if path.exists() and not (path.is_file() and OWN_PAGE in path.read_bytes()):
         if out:
             raise UsageError(f"{out} exists and is no report. Choose another --out.")
         path = unused(path)
-    scans = list(recorded_scans(session, run)) if run.select("slices") else []
-    count = sum(len(_chosen(scan)) + 1 for scan in scans)
-    size = int(np.clip((PIXEL_BUDGET / max(count, 1)) ** 0.5 // 16 * 16, *TILE_PIXELS))
-    pictures, drawn = {}, session.workers.map(partial(_picture, size), scans)
-    with progress("Drawing", len(scans)) as advance:
-        for scan, picture in zip(scans, drawn, strict=True):
-            pictures[scan.row["name"], scan.row["path"]] = (
-                picture if isinstance(picture, dict) else f"No picture: {picture}"
-            )
-            advance()
+    entries = [] if run.children() else _entries(session, run)
     epochs = Run(run.database, run.row["source_id"] or run.id).select("epochs")
     with replacing(path) as partial_file:
-        partial_file.write_text(page(summary(run), run.row, epochs, pictures), encoding="utf-8")
+        partial_file.write_text(page(summary(run), run.row, epochs, entries), encoding="utf-8")
     return path
 
 
-def _chosen(scan: RecordedScan) -> list[Slice]:
-    """The slices that weighed most in a prediction, or else those that were kept."""
-    by_index = {round(row["place"]): row for row in scan.slices}
-    heaviest = [by_index[index] for index in scan.row["key_slices"] or () if index in by_index]
-    return heaviest or [scan.slices[i] for i in shown(len(scan.slices), MAX_SLICES_SHOWN)]
-
-
-def _picture(size: int, recorded: RecordedScan) -> dict[str, object] | ScanError:
-    chosen, span = _chosen(recorded), range(recorded.row["range_start"], recorded.row["range_stop"])
-    marks = [Mark(*row["mark"]) if row["mark"] else None for row in chosen]
-    try:
-        workspace = Workspace(recorded.scan(), Cache())
-        pixels = workspace.scan.pixels([round(row["place"]) for row in chosen])
-        view = coronal(workspace.lungs, [row["place"] for row in recorded.slices], span, size)
-    except ScanError as error:
-        return error
-    joined = strip([view, *tiles(pixels, marks, size, workspace.aspect)], size)
-    joined.save(file := io.BytesIO(), "JPEG", quality=70)
-    captions = [
-        f"nearest to {row['place']:.1f}"
-        if row["slice_index"] is None
-        else f"{row['slice_index']} {row['reason'] or ''}"
-        for row in chosen
+def _entries(session: Session, run: Run) -> list[Entry]:
+    """The most urgent first."""
+    rows = scan_rows(run, "predictions", "decisions", "reads")
+    rows = [row for row in rows if row["status"] == "done" or row["decision"]]
+    rows.sort(key=lambda row: row["rank"] or float("inf"))
+    findings, drawn = by_scan(run, "findings"), {}
+    if run.select("slices"):
+        drawn = dict(_drawn(session, run, findings))
+    takes_reads = (run.row["command"], run.row["status"]) == ("triage", "finished")
+    return [
+        _entry(row, findings[row["scan_id"]], takes_reads) | drawn.get(row["scan_id"], {})
+        for row in rows
     ]
-    source = "data:image/jpeg;base64," + base64.b64encode(file.getvalue()).decode()
-    return {
-        "strip": source,
-        "captions": [f"{len(recorded.slices)} kept, {len(chosen)} shown", *captions],
-    }
+
+
+def _entry(row: ScanRow, findings: list[Finding], takes_reads: bool) -> Entry:
+    entry: Entry = picked(row, *SHOWN) | {"id": row["name"], "recorded": row["answer"]}
+    entry["finding"] = leading(findings, row["opacity"]) or None
+    if not row["decision"]:
+        entry["n_slices"] = row["n_slices"]
+    elif takes_reads:
+        entry |= {"ticket": ticket(row), "line": _line(row)}
+    return entry
+
+
+def _line(row: ScanRow) -> str:
+    """The ticket is first, and names stay on one line: none can pass for a comment or a row."""
+    names = [re.sub(r"[\r\n]", " ", name) for name in (row["name"], row["path"])]
+    write_rows(text := io.StringIO(), [ticket(row), *names], [])
+    return text.getvalue().removesuffix("\r\n")
+
+
+def _drawn(
+    session: Session, run: Run, findings: Mapping[int, list[Finding]]
+) -> Iterator[tuple[int, Entry]]:
+    scans = list(recorded_scans(session, run))
+    if run.row["method"] == "focus":
+        _quantify_doubt(scans)
+    subjects = (
+        Subject(s.found, s.row["key"], Evidence.of(s.row, s.slices, findings[s.row["scan_id"]]))
+        for s in scans
+    )
+    outcomes = session.workers.map(partial(illustrate, room_for(len(scans))), subjects)
+    with progress("Drawing", len(scans)) as advance:
+        for scan, outcome in zip(scans, outcomes, strict=True):
+            failed = isinstance(outcome, ScanError)
+            figures, notes = ([], [f"No picture: {outcome}"]) if failed else outcome
+            yield scan.row["scan_id"], Entry(figures=figures, notes=notes)
+            advance()
+
+
+def _quantify_doubt(scans: list[RecordedScan]) -> None:
+    """Release 0.1.0 recorded "possibly" for a probability under a half."""
+    for row in (row for scan in scans for row in scan.slices):
+        row["reason"] = row["reason"] and re.sub("^possibly (.*)", r"\1, p < 0.5", row["reason"])
