@@ -8,7 +8,7 @@ from typing import Any, TypedDict
 import jinja2
 
 from ctsel.reports.benchmark_tables import benchmark_tables
-from ctsel.reports.figures import Figure
+from ctsel.reports.figures import Figures
 from ctsel.reports.tables import model_notes, problem_tables, screening_tables, settings
 from ctsel.store.database import Row
 from ctsel.store.rows import Summary, is_measured
@@ -40,7 +40,7 @@ class Entry(TypedDict, total=False):
     ticket: str
     line: str
     """Its line in a table of reads, up to the read."""
-    figures: list[Figure]
+    figures: Figures
     notes: list[str]
 
 

@@ -1,6 +1,6 @@
 """Which pictures show a scan, and their captions: for the contact sheet and the report alike."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -8,13 +8,12 @@ import numpy as np
 from PIL import Image
 
 from ctsel.extension.compressor import Mark
-from ctsel.reports.drawing import Border, Painter, body_box, side_by_side
+from ctsel.reports.drawing import Outline, Painter, body_box, side_by_side
 from ctsel.scans.scan import Pixels, Scan
 from ctsel.store.rows import Finding, Slice
 from ctsel.store.wording import described, is_diffuse, likelihood, measured, opaque, worth_showing
 
-EIGHT_BIT = "An 8-bit scan has only the window that it was saved in."
-NO_GEOMETRY = "It has no geometry: sizes assume an ordinary chest, and R and L the usual view."
+MAX_NAMED = 3
 
 
 @dataclass(frozen=True)
@@ -70,50 +69,62 @@ def pictures_of(
     kept = _kept(nearest, evidence.key_slices, room.slices)
     indices = sorted({*(f["slice_index"] for f in zoomed), *worst, *(nearest[i] for i in kept)})
     pixels, images = dict(zip(indices, scan.pixels(indices), strict=True)), scan.image_numbers()
-    body = body_box(list(pixels.values()), _borders(findings))
+    body = body_box(list(pixels.values()), (b for f in findings for b in _outline(f)))
     large, small = Painter(scan, room.finding_pixels), Painter(scan, room.slice_pixels)
 
     def findings_in(index: int) -> list[Finding]:
         return [finding for finding in findings if finding["slice_index"] == index]
 
     def of_finding(finding: Finding) -> Picture:
-        index, borders = finding["slice_index"], _borders([finding])
-        views = [large.zoomed(pixels[index], borders)]
+        plane, outline = pixels[finding["slice_index"]], _outline(finding)
+        views = [large.zoomed(plane, outline)]
         if finding is findings[0]:
-            views.append(large.whole(pixels[index], body, borders, ()))
+            views.append(large.whole(plane, body, [outline]))
         return Picture(side_by_side(views), described(finding), likelihood(finding))
 
     def of_worst(index: int, share: float) -> Picture:
-        view = small.whole(pixels[index], body, _borders(findings_in(index)), ())
+        view = small.whole(pixels[index], body, [_outline(f) for f in findings_in(index)])
         return Picture(view, f"image {images[index]}", f"{share:.0%} of its lung opaque")
 
     def of_kept(number: int) -> Picture:
         row, index = evidence.slices[number], nearest[number]
-        plane, caption, detail = pixels[index], f"image {images[index]}", row["reason"] or ""
-        marks, shown = [Mark(*row["mark"])] if row["mark"] else [], findings_in(index)
+        plane, shown, caption = pixels[index], findings_in(index), f"image {images[index]}"
         if row["slice_index"] is None and resampled is not None:
-            plane, caption, shown = resampled[number], f"interpolated near {caption}", []
+            plane, shown, caption = resampled[number], [], f"near {caption}"
         elif row["slice_index"] is None:
             caption += ", nearest to an interpolation"
-        if marked := [f for f in shown if not marks or _is_about(marks[0], f)]:
-            marks, detail = [], f"{measured(marked[0])}, {likelihood(marked[0])}"
-        return Picture(small.whole(plane, body, _borders(shown), marks), caption, detail)
+        elif row["position_mm"] is not None:
+            caption += f", z = {row['position_mm']:z.0f} mm"
+        marks = [Mark(*row["mark"])] if row["mark"] else []
+        # Where the compressor marked a finding, its reason names it, and the outline is enough.
+        unnamed = [f for f in shown if not (marks and row["reason"] and _is_about(marks[0], f))]
+        words = [row["reason"], *(f"{measured(f)}, {likelihood(f)}" for f in unnamed)]
+        view = small.whole(
+            plane, body, list(map(_outline, shown)), marks if unnamed == shown else []
+        )
+        return Picture(view, caption, "; ".join(filter(None, words)))
 
-    notes = [opaque(evidence.opacity) + "."] if is_diffuse(evidence.opacity) else []
-    if len(findings) > len(zoomed):
-        notes.append(f"{len(zoomed)} of {len(findings)} likely findings are enlarged.")
-    if len(nearest) > len(kept):
-        notes.append(f"{len(kept)} of {len(nearest)} kept slices are shown.")
-    if scan.windowed:
-        notes.append(EIGHT_BIT)
-    if scan.spacing_mm is None:
-        notes.append(NO_GEOMETRY)
     return Pictures(
         [of_finding(finding) for finding in zoomed],
         [of_worst(index, share) for index, share in worst.items()],
         [of_kept(number) for number in kept],
-        notes,
+        list(_notes(scan, evidence, findings[len(zoomed) :], len(kept))),
     )
+
+
+def _notes(scan: Scan, evidence: Evidence, others: Sequence[Finding], kept: int) -> Iterator[str]:
+    if is_diffuse(evidence.opacity):
+        yield f"{opaque(evidence.opacity)}."
+    if others:
+        named = [f"{described(f)}, {likelihood(f)}" for f in others[:MAX_NAMED]]
+        more = [f"and {len(others) - MAX_NAMED} more"] if others[MAX_NAMED:] else []
+        yield f"Not enlarged: {'; '.join(named + more)}."
+    if kept < len(evidence.slices):
+        yield f"Kept slices shown: {kept} of {len(evidence.slices)}."
+    if scan.windowed:
+        yield "An 8-bit scan has only the window that it was saved in."
+    if scan.spacing_mm is None:
+        yield "It has no geometry: sizes assume an ordinary chest, and R and L the usual view."
 
 
 def _kept(indices: Sequence[int], key_slices: Sequence[int], most: int) -> list[int]:
@@ -126,15 +137,14 @@ def _kept(indices: Sequence[int], key_slices: Sequence[int], most: int) -> list[
     )
 
 
-def _borders(findings: Sequence[Finding]) -> list[Border]:
-    """A finding too faint for an outline has its middle."""
-    return [
-        np.array(border, float)
-        for finding in findings
-        for border in finding["outline"] or [[[finding["row"], finding["column"]]]]
-    ]
+def _outline(finding: Finding) -> Outline:
+    """A finding too faint for one has its middle."""
+    borders = finding["outline"] or [[[finding["row"], finding["column"]]]]
+    return [np.array(border, float) for border in borders]
 
 
 def _is_about(mark: Mark, finding: Finding) -> bool:
+    """Whether it holds the finding's middle, and is not a far larger thing's."""
     distance = np.hypot(mark.row - finding["row"], mark.column - finding["column"])
-    return bool(distance <= abs(mark.radius))
+    width = np.ptp(np.vstack(_outline(finding)), axis=0).max()
+    return bool(distance <= abs(mark.radius) <= width + 1)

@@ -1,20 +1,21 @@
 """The contact sheet: a scan's pictures on one image."""
 
+import textwrap
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageOps
 
 from ctsel.pipeline.compressed import Compressed
-from ctsel.reports.drawing import ACCENT, INK, Painter, font
+from ctsel.reports.drawing import ACCENT, INK, PAPER, Painter, font, side_by_side
 from ctsel.reports.pictures import Evidence, Picture, Room, pictures_of
 from ctsel.scans.imaging import lung_window
 from ctsel.scans.lungs import Lungs
 
-WIDTH, GAP, LINE = 1600, 10, 19
+WIDTH, GAP, MAX_LINES = 1640, 10, 3
 TITLE_FONT, HEADING_FONT, CAPTION_FONT = 20, 17, 14
 RANGE_COLOUR, FAINT = "#4cc9f0", "#a0a8b4"
-FEW = Room(findings=5, finding_pixels=256, slices=16, slice_pixels=208)
+FEW = Room(findings=6, finding_pixels=256, slices=16, slice_pixels=208)
 MANY = FEW._replace(slices=64, slice_pixels=144)
 CORONAL_SLAB = 2  # coarse rows on each side
 WARNING = "Research software. Neither a finding nor a kept slice is a diagnosis."
@@ -28,20 +29,16 @@ def contact_sheet(
     front = _coronal(compressed, lungs, room.slice_pixels)
     sections = {
         "Findings, the strongest first": pictures.findings,
-        "Where the lungs are most opaque": pictures.worst,
+        "Where most lung is opaque": pictures.worst,
         "Kept slices": [Picture(front, "lines: kept slices", "blue: their range"), *pictures.kept],
     }
-    bands = [_text(title, TITLE_FONT, INK), *(_text(n, CAPTION_FONT, INK) for n in pictures.notes)]
+    bands = [_text(title, TITLE_FONT, INK)]
     for heading, section in sections.items():
         if section:
             bands += [_text(heading, HEADING_FONT, FAINT), *_rows(section)]
+    bands += [_text(note, CAPTION_FONT, INK) for note in pictures.notes]
     bands.append(_text(WARNING, CAPTION_FONT, FAINT))
-    width = max(band.width for band in bands) + 2 * GAP
-    sheet, y = Image.new("RGB", (width, sum(band.height for band in bands) + 2 * GAP)), GAP
-    for band in bands:
-        sheet.paste(band, (GAP, y))
-        y += band.height
-    return sheet
+    return ImageOps.expand(_stacked(bands), GAP, PAPER)
 
 
 def _coronal(compressed: Compressed, lungs: Lungs, size: int) -> Image.Image:
@@ -65,30 +62,36 @@ def _coronal(compressed: Compressed, lungs: Lungs, size: int) -> Image.Image:
 
 def _rows(pictures: Sequence[Picture]) -> Iterator[Image.Image]:
     """Left to right with their captions, as many in a row as fit."""
-    rows: list[list[tuple[int, int, Picture]]] = []
-    x = WIDTH
-    for picture in pictures:
-        width = max(picture.image.width, picture.image.height)  # a narrow one has a caption too
-        if x + width > WIDTH:
+    rows: list[list[Image.Image]] = []
+    for image, caption, detail in pictures:
+        width = max(image.size)  # a narrow one has a caption too
+        texts = [
+            _text(caption, CAPTION_FONT, INK, width),
+            _text(detail, CAPTION_FONT, ACCENT, width),
+        ]
+        card = _stacked([image, *texts])
+        if not rows or sum(one.width + GAP for one in rows[-1]) + card.width > WIDTH:
             rows.append([])
-            x = 0
-        rows[-1].append((x, width, picture))
-        x += width + GAP
+        rows[-1].append(card)
     for row in rows:
-        height = max(picture.image.height for _, _, picture in row)
-        band = Image.new("RGB", (row[-1][0] + row[-1][1], height + 2 * LINE + GAP))
-        for x, width, (image, caption, detail) in row:
-            band.paste(image, (x, 0))
-            band.paste(_text(caption, CAPTION_FONT, INK, width), (x, height + 2))
-            band.paste(_text(detail, CAPTION_FONT, ACCENT, width), (x, height + LINE))
-        yield band
+        yield ImageOps.expand(side_by_side(row, GAP), (0, 0, 0, GAP), PAPER)
+
+
+def _stacked(images: Sequence[Image.Image]) -> Image.Image:
+    size = max(image.width for image in images), sum(image.height for image in images)
+    stack, y = Image.new("RGB", size, PAPER), 0
+    for image in images:
+        stack.paste(image, (0, y))
+        y += image.height
+    return stack
 
 
 def _text(text: str, size: int, colour: str | tuple[int, ...], width: int = WIDTH) -> Image.Image:
-    """One line, cut short where it is too wide."""
-    line = " ".join(text[:WIDTH].encode(errors="replace").decode().split())
-    while (length := font(size).getlength(line)) > width:
-        line = line[: max(0, int(len(line) * width / length) - 4)] + "..."
-    image = Image.new("RGB", (int(length) + 1, round(1.45 * size)))
-    ImageDraw.Draw(image).text((0, 0), line, colour, font(size))
+    text = text[:WIDTH].encode(errors="replace").decode()
+    letters = max(10, int(width * len(text) / (font(size).getlength(text) + size)))
+    lines, step = textwrap.wrap(text, letters, max_lines=MAX_LINES, placeholder="..."), size + 5
+    widest = max((font(size).getlength(line) for line in lines), default=0)
+    image = Image.new("RGB", (int(widest) + 1, step * len(lines) + size // 5), PAPER)
+    for number, line in enumerate(lines):
+        ImageDraw.Draw(image).text((0, number * step + 1), line, colour, font(size))
     return image

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ctsel.errors import ScanError
-from ctsel.reports.figures import Figure, figures_of
+from ctsel.reports.figures import Figures, figures_of
 from ctsel.reports.pictures import Evidence, Room, pictures_of
 from ctsel.scans.scan import Scan
 
@@ -15,7 +15,7 @@ class Subject(NamedTuple):
     evidence: Evidence
 
 
-def illustrate(room: Room, subject: Subject) -> tuple[list[Figure], list[str]] | ScanError:
+def illustrate(room: Room, subject: Subject) -> tuple[Figures, list[str]] | ScanError:
     """The figures and their notes."""
     try:
         if (scan := next((s for s in subject.found if s.key == subject.key), None)) is None:

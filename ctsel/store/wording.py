@@ -34,8 +34,7 @@ def described(finding: Finding) -> str:
 
 
 def likelihood(finding: Finding) -> str:
-    probability = finding["probability"]
-    return "p > 0.99" if probability > 0.99 else f"p = {probability:.2f}"
+    return f"p = {finding['probability']:.2f}"
 
 
 def is_diffuse(opacity: float | None) -> bool:

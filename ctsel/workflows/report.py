@@ -87,7 +87,7 @@ def _drawn(
     with progress("Drawing", len(scans)) as advance:
         for scan, outcome in zip(scans, outcomes, strict=True):
             failed = isinstance(outcome, ScanError)
-            figures, notes = ([], [f"No picture: {outcome}"]) if failed else outcome
+            figures, notes = ({}, [f"No picture: {outcome}"]) if failed else outcome
             yield scan.row["scan_id"], Entry(figures=figures, notes=notes)
             advance()
 

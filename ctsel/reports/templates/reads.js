@@ -10,14 +10,14 @@ function stored(use) {
 
 const lines = () => scans.filter((scan) => scan.mark).sort((a, b) => a.rank - b.rank)
   .map((scan) => `${scan.line},${scan.mark}\r\n`).join("");
-const isUnsaved = () => ![saved, ""].includes(lines());
+const isUnsaved = () => lines() !== saved;
 
 function showStatus() {
   const marked = scans.filter((scan) => scan.mark).length, read = scans.filter((scan) => scan.read).length;
   const marks = `${marked} ${marked === 1 ? "mark" : "marks"} ${isUnsaved() ? "not saved" : "saved"}.`;
-  byId("status").textContent = `${read} of ${scans.filter((scan) => scan.ticket).length} read. ${marked ? marks : ""}`;
+  byId("status").textContent = `${read} of ${scans.filter((scan) => scan.ticket).length} read. ${marked || saved ? marks : ""}`;
   byId("status").className = isUnsaved() ? "unsaved" : "";
-  byId("save").disabled = !marked;
+  byId("save").disabled = !marked && !saved;
 }
 
 function showRead(cell, scan) {
@@ -48,7 +48,7 @@ function markCurrent(read) {
 }
 
 function save() {
-  if (!lines()) return;
+  if (byId("save").disabled) return;
   saved = lines();
   // Without the byte-order mark, Excel garbles every name that is not ASCII.
   const href = URL.createObjectURL(new Blob([`\ufeffticket,scan,path,read\r\n${saved}`], { type: "text/csv" }));

@@ -21,13 +21,13 @@ const textOf = (scan, name) => `${(name === "probability" ? scan[name]?.toFixed(
 const pageStart = () => current - (current % PAGE_ROWS);
 const bodyOf = (scan) => [...table.tBodies].find((body) => body.scan === scan);
 
-function addFigures(parent, figures) {
-  const line = add(parent, "div", "", "figures");
-  for (const { kind, source, width, height, caption, detail } of figures) {
-    const figure = add(line, "figure", "", kind);
+function addFigures(parent, kind, figures = []) {
+  const line = add(parent, "div", "", `figures ${kind}`);
+  for (const { source, width, height, caption, detail } of figures) {
+    const figure = add(line, "figure");
     figure.style.setProperty("--aspect", width / height);
     Object.assign(add(figure, "img"), { src: source, alt: caption, width, height });
-    add(add(figure, "figcaption", `${caption} `), "span", detail);
+    add(add(figure, "figcaption", `${caption} `), "span", detail.replace(/\bp ([<=]) /g, "p\u00a0$1\u00a0"));
   }
 }
 
@@ -42,8 +42,7 @@ function addScan(scan, index) {
   }
   if (scan.figures) {
     const cell = Object.assign(add(add(body, "tr"), "td"), { colSpan: columns.length });
-    addFigures(cell, scan.figures.filter(({ kind }) => kind === "finding"));
-    addFigures(cell, scan.figures.filter(({ kind }) => kind !== "finding"));
+    for (const kind of ["findings", "worst", "kept"]) addFigures(cell, kind, scan.figures[kind]);
     add(cell, "p", scan.notes.join(" "), "note wide");
   }
   body.onclick = ({ target }) => {
