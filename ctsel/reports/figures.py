@@ -7,7 +7,7 @@ from typing import TypedDict
 from ctsel.reports.pictures import Picture, Pictures, Room
 
 JPEG_QUALITY = 75
-# By the most scans that each is for. The page then stays under some 50 MB up to 3,000 scans.
+# By the most scans that each is for, so that the page stays small enough to open.
 ROOMS = {
     100: Room(findings=3, finding_pixels=256, slices=16, slice_pixels=224),
     400: Room(findings=2, finding_pixels=224, slices=4, slice_pixels=176),

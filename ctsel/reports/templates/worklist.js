@@ -21,7 +21,7 @@ const textOf = (scan, name) => `${(name === "probability" ? scan[name]?.toFixed(
 const pageStart = () => current - (current % PAGE_ROWS);
 const bodyOf = (scan) => [...table.tBodies].find((body) => body.scan === scan);
 
-function addFigures(parent, kind, figures = []) {
+function addFigures(parent, kind, figures) {
   const line = add(parent, "div", "", `figures ${kind}`);
   for (const { source, width, height, caption, detail } of figures) {
     const figure = add(line, "figure");
@@ -42,7 +42,8 @@ function addScan(scan, index) {
   }
   if (scan.figures) {
     const cell = Object.assign(add(add(body, "tr"), "td"), { colSpan: columns.length });
-    for (const kind of ["findings", "worst", "kept"]) addFigures(cell, kind, scan.figures[kind]);
+    const groups = add(cell, "div", "", "groups");
+    for (const kind of ["findings", "worst", "kept"]) if (scan.figures[kind]?.length) addFigures(groups, kind, scan.figures[kind]);
     add(cell, "p", scan.notes.join(" "), "note wide");
   }
   body.onclick = ({ target }) => {
