@@ -69,6 +69,8 @@ class Bench:
 
     def rows(self) -> Iterator[tuple[str, Callable[[], dict[str, Timer]]]]:
         """Each path, with a maker of its timers: ctsel's names start with `ctsel`."""
+        for encoding, n in ("dicom", 260), ("dicom", 64), ("nifti", 260), ("png", 260):
+            yield f"built-in model, {encoding}, {n} slices", partial(self.built_in, encoding, n)
         for method, n in ("focus", 260), ("focus", 130), ("css", 260), ("full", 260):
             yield f"files to probability, {method}, {n} slices", partial(self.screening, method, n)
         plain_css = partial(peers.css, device=self.session.device)
@@ -99,21 +101,24 @@ class Bench:
         yield "classifier alone, m=16", self.classifying
         yield "training epoch, m=16", self.training
 
+    def built_in(self, encoding: str, n: int) -> dict[str, Timer]:
+        folder, model = self.cohort(n, encoding), ctsel.load_model()
+        count = len(list(folder.iterdir()))
+        return {
+            "ctsel": self._command(partial(self._triage, folder, None), folder),
+            "ctsel predict_all": timer(lambda: model.predict_all(ctsel.find_scans(folder)), count),
+            "SimpleITK, only reading": self._each(peers.read_sitk, folder, 3),
+        }
+
     def screening(self, method: str, n: int) -> dict[str, Timer]:
         folder, model = self.cohort(n, "dicom"), Path(next(FRESH))
         write_untrained(model, CLASSIFIER, Recipe.of(method, 4, weights="random.pt"), None)
         loaded = ctsel.load_model(model, device=self.session.device)
 
-        def command() -> None:
-            screening = Screening.of(
-                self.session, Cohort([str(folder)]), model, None, None, need_labels=False
-            )
-            self._check(triage(self.session, Request(), screening))
-
         peer = partial(peers.probability, device=self.session.device)
         api = self._each(lambda path: loaded.predict(ctsel.read(path)), folder)
         return {
-            "ctsel": self._command(command, folder),
+            "ctsel": self._command(partial(self._triage, folder, model), folder),
             "ctsel API": api,
             "peer": self._each(peer, folder, 3),
         }
@@ -179,6 +184,11 @@ class Bench:
             peers.train_epoch, network, torch.optim.Adam(network.parameters(), 1e-3), loader, device
         )
         return {"ctsel": timer(epoch, count), "peer": timer(plain, count)}
+
+    def _triage(self, folder: Path, model: Path | None) -> None:
+        cohort = Cohort([str(folder)])
+        screening = Screening.of(self.session, cohort, model, None, None, need_labels=False)
+        self._check(triage(self.session, Request(), screening))
 
     def _write_cohort(self, n: int, encoding: str, count: int | None = None) -> Path:
         folder = Path(next(FRESH)).absolute()

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ctsel.detection.diffuse import worst_slices
 from ctsel.detection.findings import Findings
 from ctsel.errors import PluginError, ScanError, is_expected
 from ctsel.pipeline.cache import Cache
@@ -44,7 +45,7 @@ class Rows:
 
     def detection(self, scan: Scan, found: Findings) -> None:
         images = scan.image_numbers() if found.findings else []
-        self.result["opacity"] = found.opacity
+        self.result |= {"opacity": found.opacity, "worst_slices": worst_slices(found)}
         self.tables["findings"] = [
             Finding(
                 probability=one.probability,

@@ -90,6 +90,7 @@ class Result(TypedDict, total=False):
     person: int | None
     series_uid: str | None
     opacity: float | None  # None unless it went through the detector
+    worst_slices: list[tuple[int, float]] | None  # each with the opaque share of its lung
 
 
 class Slice(TypedDict):

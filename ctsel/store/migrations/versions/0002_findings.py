@@ -14,6 +14,7 @@ ADDED: dict[str, dict[str, Any]] = {
         "person": sa.Integer,
         "series_uid": sa.Text,
         "opacity": sa.Float,
+        "worst_slices": sa.JSON,
     },
     "lesions": {"found_at": sa.Float, "found_diameter_mm": sa.Float},
     "coverage": {"false_findings": sa.JSON},
