@@ -10,6 +10,7 @@ from typing import Generic, Protocol, TypeVar
 from ctsel.annotations.tables import NAMING_COLUMNS, TableRow
 from ctsel.errors import UsageError
 from ctsel.scans.discovery.patients import VISIT
+from ctsel.scans.formats.dicom.privacy import hashed_id
 from ctsel.scans.formats.extensions import bare
 
 FOLDERS_UP = 3  # a row may name the series' study or patient folder
@@ -54,7 +55,7 @@ class Matcher(Generic[Item]):
         """Every scan that the name may mean."""
         if not (name := _parts(text)):
             return []
-        of_patient = self._patients.get(name, [])
+        of_patient = self._patients.get(name) or self._patients.get((hashed_id(text),), [])
         if by_id := self._ids.get(name):
             found = [item for item in by_id if item.id == text] or by_id
             return found if set(found) & set(of_patient) else [*found, *of_patient]
@@ -98,14 +99,15 @@ class Matcher(Generic[Item]):
         return self._settled(agreed, texts, row.where)
 
     def _settled(self, found: list[Item], texts: Sequence[str], where: str) -> list[Item]:
-        def is_one_thing(name: Parts) -> bool:
-            if of_patient := self._patients.get(name):
+        def is_one_thing(text: str) -> bool:
+            name = _parts(text)
+            if of_patient := self._patients.get(name) or self._patients.get((hashed_id(text),)):
                 return set(found) <= set(of_patient) and not self._is_also_a_scan(name, found)
             places = self._places.get(name, {})
             return len({places.get(item) for item in found}) == 1 and not self._ids.get(name)
 
         one_patient = len(set(map(_whose, found))) == 1
-        if found[1:] and not (one_patient and all(is_one_thing(_parts(t)) for t in texts)):
+        if found[1:] and not (one_patient and all(map(is_one_thing, texts))):
             raise UsageError(
                 f"{where}: {texts[0]!r} could mean {_shown(found[0])} or {_shown(found[-1])}. "
                 "Give more of the scan's path."

@@ -130,7 +130,8 @@ def cohort(
         Literal["auto", "head-first", "base-first"], Option(help="Where image stacks start.")
     ] = "auto",
     stack_offset: Annotated[
-        int | None, Option(help="Add this to 16-bit images to get Hounsfield units.")
+        int | None,
+        Option(help="Add this to 16-bit images, or a volume without its intercept, to get HU."),
     ] = None,
 ) -> "Cohort":
     from ctsel.running.cohort import Cohort

@@ -37,8 +37,6 @@ class Anatomy:
     """Start and stop of the lung range."""
     holding: Sequence[int]
     """The same without a margin."""
-    missing: str | None
-    """What it lacks of a whole chest."""
 
 
 @dataclass(frozen=True)
@@ -91,10 +89,18 @@ class Workspace:
         def measure() -> Entry:
             lungs = self.lungs
             span, holding = ([r.start, r.stop] for r in (lungs.span(), lungs.span(0)))
-            missing = what_is_missing(self.scan, lungs)
-            return Entry(asdict(Anatomy(lungs.found, lungs.masked, span, holding, missing)))
+            return Entry(asdict(Anatomy(lungs.found, lungs.masked, span, holding)))
 
         return Anatomy(**self.cache.remember("lungs", self.key(), measure).facts)
+
+    @cached_property
+    def missing(self) -> str | None:
+        """What it lacks of a whole chest."""
+
+        def measure() -> Entry:
+            return Entry({"missing": what_is_missing(self.scan, self.lungs)})
+
+        return self.cache.remember("completeness", self.key(), measure).facts["missing"]
 
     @cached_property
     def findings(self) -> Findings:
@@ -127,6 +133,8 @@ class Workspace:
     def kind(self) -> str:
         """The kind of input, of which a model knows those that it trained on."""
         values = "8-bit" if self.scan.windowed else "Hounsfield"
+        if "window" in self.source.inferred():
+            values += " in no lung window"
         return f"lung-masked {values}" if self.anatomy.masked else values
 
     @property

@@ -116,7 +116,7 @@ def card_at(folder: Path | None) -> Card:
 
 
 def facts_of(workspace: Workspace, compressed: Compressed) -> Facts:
-    return Facts(len(workspace.scan), workspace.kind, workspace.anatomy.missing, compressed.places)
+    return Facts(len(workspace.scan), workspace.kind, workspace.missing, compressed.places)
 
 
 def card_of(

@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 import pytest
 
+from ctsel import find_scans
 from ctsel.annotations.matching import Matcher
 from ctsel.annotations.tables import TableRow
 from ctsel.errors import UsageError
+from tests.writers import chest, write_dicom
 
 
 class Scan(NamedTuple):
@@ -95,3 +97,9 @@ def test_moved_paths_come_from_one_folder():
     assert rows("/gone/monday/1.nii", "/gone/tuesday/2.nii") == [[], scans[1:]]
     with pytest.raises(UsageError, match="several folders"):
         rows("/gone/monday/1.nii", "/gone/friday/2.nii")
+
+
+def test_a_patient_id_that_was_hashed_still_names_its_scans(tmp_path):
+    for visit in "ab":
+        write_dicom(tmp_path / visit, chest(4), PatientID="Jane Doe", PatientName="Doe^Jane")
+    assert meant(find_scans(tmp_path), scan="Jane Doe") == ["a", "b"]

@@ -17,11 +17,15 @@ ESS = ("--method", "ess", "-m", 4)
 
 def test_the_default_output_is_a_nifti_with_its_true_positions(workdir):
     scan = write_phantom("scans/a.nii", 0).scan
-    (result,) = ctsel_json("compress", "scans")["scans"]
+    (result,) = ctsel_json("compress", "scans", "--method", "css")["scans"]
     output = Path(result["output"])
     assert output.match("compressed/css-m16-*/a.nii")
     sidecar = json.loads(output.with_suffix(".json").read_text())
-    assert sidecar["indices"] == result["indices"] == api.compress(api.read("scans/a.nii")).indices
+    assert (
+        sidecar["indices"]
+        == result["indices"]
+        == api.compress(api.read("scans/a.nii"), "css").indices
+    )
     assert sidecar["positions_mm"] == pytest.approx(scan.positions_mm[result["indices"]], abs=1e-3)
     image = sitk.ReadImage(output)
     assert np.array_equal(sitk.GetArrayFromImage(image), scan.pixels(result["indices"]))
@@ -144,3 +148,13 @@ def test_the_real_downloads_compress(workdir, real_dicom):
         (64, 16),
         (64, 16),
     ]
+
+
+def test_the_default_method_is_focus_and_the_papers_is_css(workdir):
+    write_phantom("a.nii", 0, n_slices=12)
+    command = ("compress", "a.nii", "--format", "none")
+    assert ctsel_json(*command)["method"] == "focus"
+    paper = ctsel_json(*command, "--preset", "paper")  # it has under m slices, so needs no encoder
+    assert (paper["method"], paper["range"]) == ("css", "scan")
+    assert sql("select options ->> 'encoder' from runs") == [("resnet18",), ("medclip",)]
+    assert sql("select count(versions ->> 'opencv-python-headless') from runs") == [(2,)]
