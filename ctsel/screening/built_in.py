@@ -13,7 +13,7 @@ SCOPE = (
     "for nothing else, such as emphysema, effusion, pneumothorax or disease outside the lungs. "
     "It is not validated on a real cohort."
 )
-KINDS = ["8-bit", "Hounsfield"]
+KINDS = ["8-bit", "Hounsfield", "lung-masked 8-bit"]
 FEWEST_SLICES = 48
 # Semi-synthetic; docs/accuracy.md has the method.
 VALIDATION = Validation(auc=0.9, auc_low=0.8, auc_high=1.0, shortcut_auc=None, patients=0)
