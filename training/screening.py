@@ -4,6 +4,7 @@
 
 FOLDER is a finished rebuild's. The shipped weights have seen every host, so each scan's findings
 come from the fold that never saw its patient, and are put into COHORTS/cache for ctsel to use.
+They hold for this detector's revision only: with any other cache, ctsel detects anew.
 """
 
 import argparse
@@ -26,7 +27,7 @@ from ctsel.scans.implant import Sites, implant
 from ctsel.scans.lungs import Mask, find_lungs
 from ctsel.scans.scan import Pixels
 from ctsel.synthetic.transplant import transplant
-from training.hosts import FOLDS, Host, read_host
+from training.hosts import FOLDS, FULLY_READ, Host, read_host
 from training.rebuild import Job
 
 MIN_DIAMETER_MM = 8
@@ -50,23 +51,30 @@ def write_copies(job: Job, fold: int, host: Host, copies: int, out: Path) -> lis
             for size in rng.uniform(*PATCH_MM, rng.integers(*PATCHES, endpoint=True))
         ],
     }
-    own, rows = (host.lesions > 0) | host.doubtful, []
+    # The strict cache leaves out only the outlined lesions, or ours where a tumour has no outline.
+    marked, rows = (host.lesions > 0) | host.doubtful, []
+    outlined = (
+        host.lesions > 0 if host.lesions.any() or host.name.startswith(FULLY_READ) else marked
+    )
+    own = {"cache": marked, "cache-strict": outlined}
     for label, add_disease in draw.items():
         for copy in range(copies):
             add_disease(hu := host.hu.copy())
             hu += (rng.uniform(*NOISE_HU) * rng.standard_normal(hu.shape, "f4")).astype(np.int16)
             side, name = np.s_[..., :: -1 if copy % 2 else 1], f"{host.name}-{label}-{copy}"
             write_nifti(path := out / f"scans/{name}.nii", hu[side], host.scan.affine)
-            remember_findings(path, weights, own[side], Cache(out / "cache"))
+            remember_findings(path, weights, {k: mask[side] for k, mask in own.items()}, out)
             rows.append([name, label, host.name])
     return rows
 
 
-def remember_findings(path: Path, weights: Weights, own: Mask, cache: Cache) -> None:
-    workspace = Workspace(ctsel.read(path), cache)
+def remember_findings(path: Path, weights: Weights, own: dict[str, Mask], out: Path) -> None:
+    workspace = Workspace(ctsel.read(path), Cache(out))
     found = detect(workspace.scan, workspace.lungs, weights)
     voxel_ml = float(np.prod(workspace.scan.spacing_mm)) / 1000
-    cache.put("findings", workspace.key(), Entry(*without(found, own, voxel_ml).packed()))
+    for name, mask in own.items():
+        entry = Entry(*without(found, mask, voxel_ml).packed())
+        Cache(out / name).put("findings", workspace.key(), entry)
 
 
 def without(found: Findings, own: Mask, voxel_ml: float) -> Findings:

@@ -12,7 +12,14 @@ from ctsel.errors import UsageError
 from ctsel.scans.problem import Problem
 
 NEGATIVE_NAMES = {"normal", "healthy", "negative", "control", "0"}
-DISEASE = re.compile(r"positive|ill|sick|abnormal|1|n?cp|cap|pneumonia|cancer|covid(.?19)?")
+WELL_WORDS = NEGATIVE_NAMES | {"neg", "no", "false", "well", "no finding", "no findings"}
+ILL_WORDS = {"positive", "pos", "abnormal", "ill", "sick", "yes", "true", "1"}
+DISEASE = re.compile(r"n?cp|cap|pneumonia|cancer|covid(.?19)?")
+# Names that may be no disease, even beside a negative class.
+UNCLEAR = re.compile(
+    r".*(?<!ab)(normal|health|control|negative).*|(non|not?)([\W_].*)?|non(e|covid.*)|un\w+|n.a"
+    r"|others?|indeterminate|equivocal|missing|pending|excluded?|benign"
+)
 HOW = (
     "Give the folder that holds one folder for each class, paths as LABEL=GLOB, "
     "or a table with --labels."
@@ -120,18 +127,18 @@ def ill_or_not(labels: dict[Item, Label], *, is_told: bool, is_needed: bool) -> 
     for figures. Otherwise a folder must bear a name that is known for one.
     """
     names = {label.name.casefold() for label in labels.values()}
-    unknown = sorted(name for name in names - NEGATIVE_NAMES if not DISEASE.fullmatch(name))
+    unknown = sorted(n for n in names - WELL_WORDS - ILL_WORDS if not DISEASE.fullmatch(n))
     are_classes = is_told or (is_needed and not any(map(str.isdecimal, unknown)))
-    if unknown and not (are_classes and names & NEGATIVE_NAMES):
-        if is_told or is_needed:
-            raise UsageError(
-                f"It is not plain whether {unknown[0]!r} means ill. Label the scans negative and "
-                "positive, or name the healthy class normal. `ctsel triage` needs no labels."
-            )
-        return {}
+    if are_classes and names & WELL_WORDS:
+        unknown = list(filter(UNCLEAR.fullmatch, unknown))
+    if unknown and (is_told or is_needed):
+        raise UsageError(
+            f"It is not plain whether {unknown[0]!r} means ill. Label the scans negative and "
+            "positive, or leave those out. `ctsel triage` needs no labels."
+        )
     return {
-        item: replace(x, name="negative" if x.name.casefold() in NEGATIVE_NAMES else "positive")
-        for item, x in labels.items()
+        item: replace(x, name="negative" if x.name.casefold() in WELL_WORDS else "positive")
+        for item, x in ({} if unknown else labels).items()
     }
 
 

@@ -103,7 +103,10 @@ def for_model(
     source = _source(cohort, table, labels)
     if classes is None:
         classes = ["negative", "positive"]
-        labels = ill_or_not(labels, is_told=bool(table or cohort.classes), is_needed=need_labels)
+        named = labels
+        labels = ill_or_not(named, is_told=bool(table or cohort.classes), is_needed=need_labels)
+        ill = sorted({named[item].name for item, x in labels.items() if x.name == "positive"})
+        source = f"{source}, where {', '.join(ill) or 'nothing'} counts as ill"
     usable = {item: label for item, label in labels.items() if label.name in classes}
     reason = f"is none of the model's ({', '.join(classes)})"
     if need_labels:

@@ -14,7 +14,7 @@ SCOPE = (
     "It is not validated on a real cohort."
 )
 KINDS = ["8-bit", "Hounsfield", "lung-masked 8-bit"]
-FEWEST_SLICES = 48
+FEWEST_SLICES, MAX_STEP_MM = 48, 8.0
 # Semi-synthetic; docs/accuracy.md has the method.
 VALIDATION = Validation(auc=0.9, auc_low=0.8, auc_high=1.0, shortcut_auc=None, patients=0)
 
@@ -28,7 +28,7 @@ def built_in_card() -> Card:
         packages={},
         revisions={},
         validation=VALIDATION,
-        recipe={"method": "focus", "m": 8, "range": "lungs", "weights": None, "options": {}},
+        recipe={"method": "focus", "m": 16, "range": "lungs", "weights": None, "options": {}},
         size=0,
         features=None,
         features_share_weights=False,
@@ -40,6 +40,7 @@ def built_in_card() -> Card:
             "band": {"low": 0.25, "high": 0.6},
             "kinds": KINDS,
             "fewest_slices": FEWEST_SLICES,
+            "max_step_mm": MAX_STEP_MM,
         },
         training_scans=[],
         held_out={"ill": [], "well": [], "keys": []},

@@ -30,6 +30,7 @@ class StoredJudge(TypedDict):
     band: StoredBand
     kinds: list[str]
     fewest_slices: int
+    max_step_mm: NotRequired[float]
 
 
 class Sample(TypedDict):

@@ -18,6 +18,7 @@ from ctsel.pipeline.compressed import Compressed
 from ctsel.pipeline.inputs import Preparation
 from ctsel.pipeline.recipe import Arguments, EncoderChoice, Recipe
 from ctsel.pipeline.workspace import Workspace
+from ctsel.scans.coarse import GUESSED_LENGTH_MM
 from ctsel.scans.scan import Scan
 from ctsel.screening import scoring
 from ctsel.screening.built_in import built_in_card
@@ -116,7 +117,9 @@ def card_at(folder: Path | None) -> Card:
 
 
 def facts_of(workspace: Workspace, compressed: Compressed) -> Facts:
-    return Facts(len(workspace.scan), workspace.kind, workspace.missing, compressed.places)
+    scan = workspace.scan
+    step_mm = scan.spacing_mm[0] if scan.spacing_mm else GUESSED_LENGTH_MM / len(scan)
+    return Facts(len(scan), workspace.kind, workspace.missing, compressed.places, step_mm)
 
 
 def card_of(
@@ -161,4 +164,5 @@ def _relied_on(
 def _judge_of(stored: StoredJudge) -> Judge:
     calibration = Calibration(stored["calibration"]["slope"], stored["calibration"]["offset"])
     band = Band.of(stored["band"])
-    return Judge(stored["classes"], calibration, band, stored["kinds"], stored["fewest_slices"])
+    limits = stored["kinds"], stored["fewest_slices"], stored.get("max_step_mm", math.inf)
+    return Judge(stored["classes"], calibration, band, *limits)

@@ -1,5 +1,6 @@
 """What a model says of one scan, and when not to believe it."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -44,6 +45,7 @@ class Facts:
     kind: str
     missing: str | None
     places: Sequence[float]
+    step_mm: float
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,7 @@ class Judge:
     kinds: Sequence[str]
     """Of the scans that it trained on."""
     fewest_slices: int
+    max_step_mm: float = math.inf
     caution: str | None = None
     """Why it calls nothing negative."""
 
@@ -76,6 +79,8 @@ class Judge:
             return facts.missing
         if facts.kind not in self.kinds:
             return f"it is {facts.kind}, and the model saw only {' and '.join(self.kinds)} scans"
+        if facts.step_mm > self.max_step_mm:
+            return f"its slices lie about {facts.step_mm:.0f} mm apart, so a nodule may lie between"
         if facts.n_slices < MIN_SHARE_OF_FEWEST_SLICES * self.fewest_slices:
             return (
                 f"it has {facts.n_slices} slices, "

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from ctsel.compressors.focus import focus
 from ctsel.compressors.focus.cover import best_cover
+from ctsel.detection.detector import detect
 from ctsel.errors import UsageError
 from ctsel.scans.discovery.search import read
 from ctsel.scans.formats.array import from_array
@@ -25,7 +26,8 @@ def picks(scan, m, lungs=None, **options):
     """Focus on the lung range, as the host calls it: {index: (reason, mark)}."""
     lungs = lungs or find_lungs(scan)
     span = lungs.span()
-    chosen = focus(scan.part(span), m, SimpleNamespace(lungs=lambda: lungs.part(span)), **options)
+    context = SimpleNamespace(findings=lambda: detect(scan, lungs).part(span))
+    chosen = focus(scan.part(span), m, context, **options)
     notes = zip(chosen.indices, chosen.reasons, chosen.marks, strict=True)
     return {span.start + index: (reason, mark) for index, reason, mark in notes}
 
@@ -169,7 +171,9 @@ def test_without_lungs_it_spaces_evenly_and_says_so():
 def test_any_part_of_a_scan_gives_m_distinct_slices_every_time(start, count, data):
     scan = healthy(63)[0].part(range(start, start + count))
     lungs, m = find_lungs(scan), data.draw(st.integers(1, count - 1))
-    first, again = (focus(scan, m, SimpleNamespace(lungs=lambda: lungs)) for _ in range(2))
+    first, again = (
+        focus(scan, m, SimpleNamespace(findings=lambda: detect(scan, lungs))) for _ in range(2)
+    )
     assert first == again
     assert len(set(first.indices) & set(range(count))) == len(first.reasons) == m
 

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import ctsel as api
+from ctsel.annotations.labels import Label, ill_or_not
 from tests.commands import ctsel, ctsel_json, refusal, sql, worklist, write_phantom
 from tests.writers import write_dicom, write_stack
 
@@ -89,6 +90,20 @@ def test_it_is_read_only_and_takes_any_disease_for_positive(scans):
     assert "read-only" in refusal("triage", "scans", "--labels", "labels.csv", "--max-miss", 0.9)
     Path("labels.csv").write_text("scan,label\nwell,A\nnodule,B")
     assert "not plain whether 'a' means ill" in refusal("eval", "scans", "--labels", "labels.csv")
+
+
+@pytest.mark.parametrize("name", ["unknown", "normal_2", "non-covid", "no nodule", "benign"])
+def test_a_label_that_may_be_no_disease_is_not_guessed_at(name):
+    labels = {"a": Label("normal"), "b": Label("neg"), "c": Label("fibrosis")}
+    mapped = ill_or_not(labels, is_told=True, is_needed=True)
+    assert [label.name for label in mapped.values()] == ["negative", "negative", "positive"]
+    with pytest.raises(api.UsageError, match=name):
+        ill_or_not(labels | {"d": Label(name)}, is_told=True, is_needed=True)
+
+
+def test_slices_too_far_apart_for_a_nodule_go_to_review():
+    prediction = api.load_model().predict(api.phantom(900, n_slices=30).scan)
+    assert (prediction.decision, "10 mm apart" in prediction.doubt) == ("review", True)
 
 
 def test_a_folder_beside_a_class_is_no_disease_unless_figures_are_asked_for(workdir):

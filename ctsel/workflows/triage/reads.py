@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from ctsel.annotations.labels import ILL_WORDS, WELL_WORDS
 from ctsel.annotations.matching import Matcher, unmatched
 from ctsel.annotations.tables import SCAN_COLUMN, TableRow, read_table
 from ctsel.errors import UsageError
@@ -16,10 +17,7 @@ from ctsel.store.queries import scan_rows
 from ctsel.store.rows import ScanRow
 from ctsel.store.runs import Run
 
-WORDS = {
-    **dict.fromkeys(["negative", "neg", "normal", "healthy", "no", "false", "0"], "negative"),
-    **dict.fromkeys(["positive", "pos", "abnormal", "ill", "yes", "true", "1"], "positive"),
-}
+WORDS = dict.fromkeys(WELL_WORDS, "negative") | dict.fromkeys(ILL_WORDS, "positive")
 COLUMNS = {"scan": (*SCAN_COLUMN["scan"], "ticket"), "read": ("answer", "label", "diagnosis")}
 TICKET = re.compile(r"run(\d{1,15})-([0-9a-f]+)")
 
