@@ -16,6 +16,7 @@ from ctsel.scans.lungs import AERATED_HU, SQUARE, Lungs, Mask
 GAS_HU = -800
 LOWER_THIRD = 2 / 3
 MIN_SHARE_AT_LUNG = 0.02
+LUNG_PER_BOWEL = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,11 +49,11 @@ class Confines:
         return cls(aerated, around, _widened(gas), survey.cell_mm)
 
     def hold(self, proposal: Proposal) -> bool:
-        """Whether it borders on aerated lung, and more so than on the gas of the bowel."""
+        """Whether it borders on aerated lung, and far more than on the gas of the bowel."""
         points = proposal.origin_mm + np.argwhere(proposal.chances > 0.25) * proposal.step_mm
         cells = (points / self.cell_mm).astype(int).clip(0, np.subtract(self.aerated.shape, 1))
         at_lung, at_bowel = (mask[*cells.T].mean() for mask in (self.aerated, self.bowel))
-        return bool(at_lung > max(at_bowel, MIN_SHARE_AT_LUNG))
+        return bool(at_lung > max(LUNG_PER_BOWEL * at_bowel, MIN_SHARE_AT_LUNG))
 
 
 def _widened(mask: Mask) -> Mask:
