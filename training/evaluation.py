@@ -1,4 +1,4 @@
-"""The detector's figures, each from hosts and nodules of patients that its weights never saw."""
+"""The detector's figures, from hosts and nodules of patients that its networks never saw."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -59,6 +59,13 @@ CHANGES: dict[str, Callable[[Pixels, Scan], tuple[Scan, int]]] = {
 }
 
 
+@dataclass(frozen=True)
+class Transplanted(KnownLesion):
+    """Its `diameter_mm` is the table's, which sets the strata and how near a finding must be."""
+
+    longest_mm: float = 0.0
+
+
 @dataclass
 class Tally:
     """Of one kind of scan. False findings count only where every nodule was marked."""
@@ -79,7 +86,7 @@ class Tally:
 @dataclass
 class Results:
     tallies: dict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
-    kept: list[tuple[bool, bool]] = field(default_factory=list)
+    kept: list[tuple[float, bool, bool]] = field(default_factory=list)
     opacities: list[tuple[float, float]] = field(default_factory=list)
 
 
@@ -103,7 +110,12 @@ def evaluate(
 
     def copy_with(number: int) -> tuple[Pixels, list[KnownLesion]]:
         hu, chosen = host.hu.copy(), rng.choice(len(nodules), number)
-        return hu, [_known(transplant(hu, sites, nodules[i], rng)) for i in chosen]
+        lesions: list[KnownLesion] = []
+        for nodule in (nodules[i] for i in chosen):
+            x = _known(transplant(hu, sites, nodule, rng))
+            place = x.slices, None, x.centre
+            lesions.append(Transplanted("", x.kind, nodule.diameter_mm, *place, nodule.longest_mm))
+        return hu, lesions
 
     count("real", host.scan, own, marks)
     for copy in range(COPIES):
@@ -115,7 +127,7 @@ def evaluate(
         hu, lesions = copy_with(2)
         found = detect(from_array(hu, host.scan.spacing_mm), weights=weights)
         four, eight = (choose(found, m, SPREAD)[0] for m in (4, 8))
-        results.kept += [(keeps(four, lesion), keeps(eight, lesion)) for lesion in lesions]
+        results.kept += [(x.diameter_mm, keeps(four, x), keeps(eight, x)) for x in lesions]
     for _ in range(DIFFUSE_COPIES):
         canvas = variation.varied(host, rng)
         disease.add_diffuse(canvas)
@@ -167,12 +179,16 @@ def report(folds: Sequence[Results]) -> str:
     plain, real = tallies[PLAIN], tallies["real"]
     errors = np.array(
         [
-            hit.diameter_mm - x.diameter_mm
+            hit.diameter_mm - x.longest_mm
             for _, x, hit in plain.lesions
             if hit and x.diameter_mm >= 6
         ]
     )
-    kept = 100 * np.mean([pair for fold in folds for pair in fold.kept], axis=0)
+    kept = np.array([row for fold in folds for row in fold.kept])
+    for from_mm in (0, 6):
+        rows = kept[kept[:, 0] >= from_mm, 1:]
+        shares = (100 * rows.mean(axis=0)).round(1)
+        lines.append(f"Kept at m = 4 and 8, {len(rows)} from {from_mm} mm: {shares}")
     truth, measured = 100 * np.transpose([pair for fold in folds for pair in fold.opacities])
     least = threshold(real.false_probabilities, real.n_read, 1)
     lines += [
@@ -180,7 +196,6 @@ def report(folds: Sequence[Results]) -> str:
         f"Likely false findings: {sum(p >= LIKELY for p in real.false_probabilities)} "
         f"in {real.n_read} scans",
         f"Size from 6 mm: error {np.median(np.abs(errors)):.1f} mm, bias {errors.mean():+.1f}",
-        f"Kept of {sum(len(fold.kept) for fold in folds)}, m = 4 and 8: {kept.round(1)}",
         f"Opacity of {len(truth)} scans, on average {truth.mean():.0f}: mean error "
         f"{np.abs(measured - truth).mean():.1f} points, bias {(measured - truth).mean():+.1f}",
         "Real lesions:",

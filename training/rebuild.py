@@ -157,7 +157,7 @@ def main() -> None:
         "python -m training", description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("data", type=Path, help="the folder of scans and nodules")
-    parser.add_argument("--work", type=Path, required=True, help="for about 10 GB of scenes")
+    parser.add_argument("--work", type=Path, required=True, help="for about 7 GB of scenes")
     parser.add_argument("--out", type=Path, default=SHIPPED, help="by default, the package")
     parser.add_argument("--effort", type=float, default=1.0, help="scales the scenes and steps")
     options = parser.parse_args()

@@ -16,7 +16,8 @@ from ctsel.detection.weights import Weights, load_weights
 from ctsel.scans.lungs import Lungs, find_lungs
 from ctsel.scans.scan import Scan
 
-CANDIDATES, LOOKED_AT_TWICE = 32, 8
+CANDIDATES, MAX_CANDIDATES, LOOKED_AT_TWICE = 28, 160, 8
+BONE_HU = 200
 MIN_PROBABILITY = 0.02
 LIKELY = 0.5
 HELD_FROM = 0.25  # an outline's chance at a centre that it takes in
@@ -60,7 +61,9 @@ def propose(chest: Chest, survey: Survey, weights: Weights) -> list[Scored]:
         Scored(region, float(sigmoid(region.evidence @ weights.regional)))
         for region in regions(survey)
     ]
-    candidates = survey.candidates(CANDIDATES)
+    # Where nodules are many, the likely ones do not use up the places of the others.
+    likely = np.count_nonzero(survey.candidates(MAX_CANDIDATES - CANDIDATES, floor=0).log_odds)
+    candidates = survey.candidates(CANDIDATES + int(likely))
     if len(candidates.log_odds):
         look = CloseLook.at(candidates, chest, weights.close_look)
         ranks = np.argsort(-focal_evidence(candidates, look) @ weights.focal, kind="stable")
@@ -97,11 +100,15 @@ def _same(one: Proposal, other: Proposal) -> bool:
 
 
 def _midline_mm(survey: Survey) -> float:
-    """The column with least lung in the middle third of the box."""
+    """The column with least lung in the middle third of the box; with one lung, the spine's."""
     lung = survey.lung.sum(axis=(0, 1))
     off_centre = np.abs(np.linspace(-3, 3, len(lung)))
     cost = np.where(off_centre <= 1, lung + 0.1 * lung.max() * off_centre, np.inf)
-    return float((cost.argmin() + 0.5) * survey.cell_mm[2])
+    column = cost.argmin()
+    if lung[column] >= 0.6 * min(lung[:column].max(), lung[column:].max()):
+        bone = (survey.hu[:, survey.hu.shape[1] // 2 :] > BONE_HU).sum(axis=(0, 1))
+        column = np.convolve(bone, np.ones(5), "same").argmax() if bone.any() else column
+    return float((column + 0.5) * survey.cell_mm[2])
 
 
 def _ml_between(edges_mm: Floats, shares: Floats, cell_mm: Floats) -> Floats:

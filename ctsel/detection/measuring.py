@@ -14,6 +14,9 @@ from ctsel.scans.scan import Scan
 
 WIDEST_SLICES = 3  # the longest diameter is sought in these
 PEAK_LEVEL = 170
+# Radiologists draw around a nodule's blurred rim and spikes, which the outline cuts through.
+# From the outline's diameter to what is added, in mm; fitted on held-out transplants.
+RIM_MM = ((0, 20), (0.9, 4.9))
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +44,7 @@ class Ruler:
         row, column = place.clip(0, np.subtract(self.scan.shape[1:], 1)).tolist()
         widest = np.argsort(-counts, kind="stable")[:WIDEST_SLICES]
         borders = [border for i in widest for border in outline.contours(slices[i])]
+        diameter = max(longest(border * spacing[1:]) for border in borders)
         inside = proposal.chances >= 0.8 * proposal.chances.max()
         return Finding(
             probability=probability,
@@ -49,8 +53,11 @@ class Ruler:
             row=row,
             column=column,
             position_mm=self._position(slices[best], row, column),
-            diameter_mm=max(longest(border * spacing[1:]) for border in borders),
-            volume_ml=float(areas.sum() * spacing[0] / 1000),
+            diameter_mm=diameter
+            + (0 if proposal.regional else float(np.interp(diameter, *RIM_MM))),
+            volume_ml=float(
+                areas @ self._depths_mm()[slices[held[0]] : slices[held[-1]] + 1] / 1000
+            ),
             mean_hu=float(proposal.hu[inside].mean()),
             side="right" if proposal.centre_mm[2] < self.midline_mm else "left",
             first_slice=slices[held[0]],
@@ -78,6 +85,14 @@ class Ruler:
         levels = chances * max(255, PEAK_LEVEL / chances.max())
         outline = Outline(levels.astype(np.uint8), tuple(origin.tolist()), tuple(step.tolist()))
         return outline, slices
+
+    def _depths_mm(self) -> Floats:
+        """How much of the chest each slice stands for, at right angles to it."""
+        affine, positions = self.scan.affine, self.scan.positions_mm
+        if affine is None or positions is None or len(positions) < 2:
+            return np.full(len(self.scan), self.spacing_mm[0])
+        mean_depth = abs(np.linalg.det(affine[:3, :3])) / self.spacing_mm[1:].prod()
+        return mean_depth * np.gradient(positions) / affine[2, 2]
 
     def _position(self, index: int, row: float, column: float) -> tuple[float, float, float] | None:
         affine, positions = self.scan.affine, self.scan.positions_mm

@@ -30,7 +30,8 @@ def lies_on(finding: Finding, lesion: KnownLesion, spacing_mm: Spacing) -> bool:
     if lesion.centre is None:
         return True
     apart = np.subtract((finding.row, finding.column), lesion.centre) * spacing_mm[1:]
-    return bool(np.hypot(*apart) <= max((lesion.diameter_mm or 0) / 2, MIN_RADIUS_MM))
+    diameter_mm = lesion.diameter_mm or (len(lesion.slices) + 1) * spacing_mm[0]
+    return bool(np.hypot(*apart) <= max(diameter_mm / 2, MIN_RADIUS_MM))
 
 
 def match(

@@ -13,6 +13,7 @@ import cv2
 import numpy as np
 
 from ctsel.errors import ScanError
+from ctsel.scans.imaging import longest
 from ctsel.scans.implant import ATTEMPTS, Floats, Kind, Lesion, Sites
 from ctsel.scans.lungs import Mask
 from ctsel.scans.scan import Pixels
@@ -39,6 +40,7 @@ class Nodule:
     patient: str
     kind: Kind
     diameter_mm: float
+    """As its source gives it. For LIDC-IDRI's crops that is near a sphere's of equal volume."""
     share: Floats = field(repr=False)
     mask: Mask = field(repr=False)
     spacing_mm: Floats
@@ -58,6 +60,12 @@ class Nodule:
         share, mask = np.pad(share.astype(np.float32), 1), np.pad(mask, 1)
         centre = (np.argwhere(mask).mean(axis=0) + 0.5) * spacing
         return cls(patient, kind, diameter_mm, share, mask, spacing, centre)
+
+    @property
+    def longest_mm(self) -> float:
+        """The longest axial diameter of its mask, as ctsel measures a lesion."""
+        planes = (np.argwhere(plane) * self.spacing_mm[1:] for plane in self.mask if plane.any())
+        return round(max(map(longest, planes)) + float(self.spacing_mm[1]), 1)
 
     def laid(
         self,
@@ -148,4 +156,4 @@ def transplant(pixels: Pixels, sites: Sites, nodule: Nodule, rng: np.random.Gene
         raise ScanError(f"The lungs have no room for a nodule of {nodule.diameter_mm:.0f} mm.")
     pixels[box] += np.rint(share * np.maximum(TISSUE_HU - pixels[box], 0)).astype(np.int16)
     voxels = np.argwhere(mask >= min(0.5, 0.8 * mask.max())) + np.array([s.start for s in box])
-    return Lesion(nodule.kind, nodule.diameter_mm, tuple(voxels.T), pixels.shape)
+    return Lesion(nodule.kind, nodule.longest_mm, tuple(voxels.T), pixels.shape)

@@ -12,7 +12,9 @@ from hypothesis import strategies as st
 
 from ctsel.compressors.focus import focus
 from ctsel.compressors.focus.cover import best_cover
+from ctsel.compressors.focus.selection import choose
 from ctsel.detection.detector import detect
+from ctsel.detection.findings import Findings
 from ctsel.errors import UsageError
 from ctsel.scans.discovery.search import read
 from ctsel.scans.formats.array import from_array
@@ -90,6 +92,16 @@ def test_a_large_mass_leaves_a_slice_for_a_small_nodule():
     in_mass, in_nodule = picks(from_array(pixels, scan.spacing_mm), 2)
     assert abs(in_mass - 40) <= 3
     assert in_nodule == 65
+
+
+def test_a_larger_finding_goes_before_a_likelier_speck():
+    def finding(probability, diameter_mm, index):
+        places = {"first_slice": index, "last_slice": index, "slice_index": index}
+        sizes = {"diameter_mm": diameter_mm, "areas_mm2": (1.0,), "volume_ml": 0}
+        return SimpleNamespace(probability=probability, kind="solid", **places, **sizes)
+
+    findings = (finding(0.9, 4, 3), finding(0.8, 14, 7))
+    assert choose(Findings(findings, (10, 9, 9), np.ones(10), np.zeros(10)), 1, 0.25)[0] == [7]
 
 
 def test_diffuse_disease_takes_the_slices():

@@ -145,6 +145,19 @@ def test_a_position_follows_uneven_slices():
     assert best.position_mm[2] == pytest.approx(positions[best.slice_index])
 
 
+def test_a_volume_follows_uneven_slices():
+    scan = from_array(holding(ball(IN_RIGHT_LUNG, 16)), SPACING)
+    steps = np.where(np.arange(99) < 45, 3 + 54 / 45, 2)  # of the same mean
+    uneven = replace(scan, positions_mm=-np.append(0, steps.cumsum()))
+    volumes = [detect(one).findings[0].volume_ml for one in (uneven, scan)]
+    assert volumes[0] == pytest.approx(volumes[1] * 2 / 3)
+
+
+def test_with_one_lung_in_view_the_spine_tells_the_side():
+    pixels = holding(ball((55, 115, 125), 16))[:, :, 84:].copy()
+    assert detect(from_array(pixels, SPACING)).findings[0].side == "left"
+
+
 def test_contours_enclose_what_the_mask_holds():
     found = two_balls()
     finding, labels = found.findings[0], found.mask()

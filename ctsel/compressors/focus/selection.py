@@ -13,6 +13,7 @@ from ctsel.scans.scan import Scan
 
 SPREAD = 0.25
 DIFFUSE_FROM_ML = 25  # each doubling counts as one more lesion
+USUAL_DIAMETER_MM, SIZE_WEIGHTS = 10, (0.5, 1.5)  # so that specks do not push out a larger lesion
 AT_EDGE = 0.55  # what a slice through a finding's edge is worth, against its widest one
 
 
@@ -66,7 +67,8 @@ def _worth(finding: Finding, count: int) -> Floats:
     shown = AT_EDGE + (1 - AT_EDGE) * np.sqrt(areas / areas.max())
     worth[finding.first_slice : finding.last_slice + 1] = 0.98 * shown * (areas > 0)
     worth[finding.slice_index] = 1
-    return finding.probability * worth
+    weight = np.clip(np.sqrt(finding.diameter_mm / USUAL_DIAMETER_MM), *SIZE_WEIGHTS)
+    return weight * finding.probability * worth
 
 
 def _mark(finding: Finding, index: int, scan: Scan) -> Mark:
