@@ -16,7 +16,7 @@ WIDEST_SLICES = 3  # the longest diameter is sought in these
 PEAK_LEVEL = 170
 # Radiologists draw around a nodule's blurred rim and spikes, which the outline cuts through.
 # From the outline's diameter to what is added, in mm; fitted on held-out transplants.
-RIM_MM = ((0, 20), (0.9, 4.9))
+RIM_MM = ((0, 20), (0.9, 4.0))
 
 
 @dataclass(frozen=True, eq=False)

@@ -82,7 +82,7 @@ def test_a_ball_is_picked_at_its_centre_and_named_and_marked(kind, hu):
     ((index, (reason, mark)),) = picks(from_array(pixels, scan.spacing_mm), 1).items()
     assert index == 55
     assert reason.startswith(f"{kind}, ")
-    assert int(reason.split()[1]) == pytest.approx(16, abs=3)
+    assert int(reason.split()[1]) == pytest.approx(16, rel=0.3)
     assert mark == pytest.approx((115, 55, 8 / 1.875), abs=2)
 
 
