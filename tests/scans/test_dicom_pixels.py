@@ -237,7 +237,7 @@ def test_an_unknown_compression_is_refused_from_the_header(tmp_path):
         read(save_dicom(tmp_path, slices))
 
 
-@pytest.mark.parametrize("units", ["Houndsfield Unit", "HOUNSFIELD", "H.U.", "CT number"])
+@pytest.mark.parametrize("units", ["Houndsfield Unit", "HOUNSFIELD", "H.U.", "CT number", "N/A"])
 def test_any_spelling_of_hounsfield_units_is_read(tmp_path, units):
     np.testing.assert_array_equal(read(write_dicom(tmp_path, HU, RescaleType=units)).pixels(), HU)
 

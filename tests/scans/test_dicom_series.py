@@ -425,3 +425,12 @@ def test_a_phase_tag_parts_what_interleaves_but_not_slabs(tmp_path, keyword, shi
         z = -2.5 * (np.arange(N) + i * shift)
         write_dicom(tmp_path, chest(seed=i), name=f"{i}-{{}}", z=z, **tags)
     assert [len(scan) for scan in find_scans(tmp_path)] == lengths
+
+
+@pytest.mark.parametrize("numbers", [(2, 3, 4), (1, 1, 1)])
+def test_single_images_of_the_study_do_not_join_a_whole_series(tmp_path, numbers):
+    write_dicom(tmp_path, HU, **ONE_SERIES | {"SeriesNumber": 1})
+    for i, number in enumerate(numbers):
+        tags = ONE_SERIES | {"SeriesInstanceUID": f"1.9.{i}", "SeriesNumber": number}
+        write_dicom(tmp_path, chest(seed=i + 1)[5:6], name=f"bolus{i}-{{}}", z=[-11.0], **tags)
+    assert_clean(tmp_path)

@@ -61,7 +61,8 @@ class Walk:
             else:
                 files[root.parent].append(root)
         while self.pending:
-            yield from self.tree(*self.pending.popleft())
+            path, depth = self.pending.popleft()
+            yield from self.tree(path, path.resolve(), depth)
         for parent, paths in files.items():
             if parent.resolve() not in self.visited:
                 archives = [path.name for path in paths if _starts_like_zip(path)]
@@ -72,8 +73,7 @@ class Walk:
     def leave(self, path: Path, why: ScanError) -> None:
         self.entries.append(Entry(path, "", why))
 
-    def tree(self, path: Path, depth: int) -> Iterator[Listing]:
-        real = path.resolve()
+    def tree(self, path: Path, real: Path, depth: int) -> Iterator[Listing]:
         if real in self.visited:
             return
         self.visited.add(real)
@@ -105,7 +105,7 @@ class Walk:
             elif entry.is_dir() and entry.name.startswith("."):
                 self.leave(Path(entry), _hidden(Path(entry)))
             elif entry.is_dir():
-                yield from self.tree(Path(entry), depth + 1)
+                yield from self.tree(path / entry.name, real / entry.name, depth + 1)
         yield from self.listing(path, names, [])
 
     def listing(self, path: Path, names: list[str], archives: list[str]) -> Iterator[Listing]:

@@ -1,7 +1,7 @@
 """What all formats share: stored planes go straight into an oriented volume."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -27,11 +27,16 @@ def spread(n: int, k: int = SAMPLE_SLICES) -> Indices:
     return np.unique((2 * np.arange(k) + 1) * n // (2 * k))
 
 
-def in_threads(work: Callable[[int], None], planes: Iterable[int]) -> None:
-    """Codecs release the GIL."""
+def in_threads(work: Callable[[int], None], n: int) -> None:
+    """Call `work` with 0 to n - 1. Codecs release the GIL; a task for each costs too much."""
     count = min(MAX_THREADS, threads())
+
+    def work_through(share: int) -> None:
+        for i in range(share * n // count, (share + 1) * n // count):
+            work(i)
+
     with ThreadPoolExecutor(count) as pool:
-        list((pool.map if count > 1 else map)(work, planes))
+        list((pool.map if count > 1 else map)(work_through, range(count)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -47,7 +47,7 @@ def separate(
     mixed = repeats or _zigzags(instance)
     last = chain(hints, more(np.arange(len(depth)))) if mixed else ()
     for labels in chain(tags, [passes(depth, instance)], last):
-        volumes = list(_chains(depth, labels))
+        volumes = list(_chains(depth, labels)) if (labels != labels[0]).any() else []
         if 1 < len(volumes) <= len(depth) // 2:
             return [
                 v[part]

@@ -98,31 +98,38 @@ class Parser:
                     group, element, vr, length = with_vr(data, at)
                 else:
                     group, element, length = without_vr(data, at)
-                tag = group << 16 | element
+                tag = group * 0x1_0000 + element  # faster than a shift
                 if tag >= stop:
                     break
                 at += 8
-                if explicit and vr not in _SHORT_VRS:
-                    if vr not in _LONG_VRS:
-                        raise ValueError(f"its header is corrupt at byte {at - 8}")
-                    (length,) = self.long_length(data, at)
-                    at += 4
-                elif not (tag or length):
-                    raise ValueError(f"its header is blank from byte {at - 8}")
-                if length == UNDEFINED or tag in _TO_ENTER:
-                    # Inside an unknown sequence, elements are implicit (PS3.5, 6.2.2).
-                    parser = IMPLICIT if vr == b"UN" else self
-                    items, at = parser.sequence(data, at, length, enter=tag in _TO_ENTER)
-                    if tag in MACROS and items:
-                        found.update(items[0])
-                    elif tag in NAMES:
-                        found[NAMES[tag]] = items
-                    continue
+                if vr not in _SHORT_VRS:  # Most are, and those hold no sequence.
+                    if explicit:
+                        if vr not in _LONG_VRS:
+                            raise ValueError(f"its header is corrupt at byte {at - 8}")
+                        (length,) = self.long_length(data, at)
+                        at += 4
+                    elif not (tag or length):
+                        raise ValueError(f"its header is blank from byte {at - 8}")
+                    if length == UNDEFINED or tag in _TO_ENTER:
+                        at = self._collect_sequence(data, found, at, tag, vr, length)
+                        continue
                 if tag in NAMES and at + length <= size:
                     found[NAMES[tag]] = data[at : at + length]
                 at += length
         except StructError:
             raise Incomplete("it is truncated inside its header") from None
+        return at
+
+    def _collect_sequence(
+        self, data: bytes, found: Elements, at: int, tag: int, vr: bytes, length: int
+    ) -> int:
+        # Inside an unknown sequence, elements are implicit (PS3.5, 6.2.2).
+        parser = IMPLICIT if vr == b"UN" else self
+        items, at = parser.sequence(data, at, length, enter=tag in _TO_ENTER)
+        if tag in MACROS and items:
+            found.update(items[0])
+        elif tag in NAMES:
+            found[NAMES[tag]] = items
         return at
 
     def sequence(

@@ -21,7 +21,8 @@ from ctsel.scans.limits import check_shape
 UNIT_TOLERANCE = 0.02  # how far direction cosines may be from orthonormal
 # The standard leaves RescaleType open, so only the other quantities are listed (PS3.3, C.11.1.1.2).
 OTHER_UNITS = re.compile(
-    r"OD|EDW?|PCT|HUMOD|Z?EFF(ECTIVE)?Z?|\d*[MU]?GI?([MD]?L|CM3|CC)|.*([/%]|PERCENT|IODINE|DENSITY).*"
+    r"OD|EDW?|PCT|HUMOD|Z?EFF(ECTIVE)?Z?|\d*[MU]?GI?([MD]?L|CM3|CC)"
+    r"|(?!N/A$).*([/%]|PERCENT|IODINE|DENSITY).*"
 )
 
 Frames = NDArray[np.void]

@@ -44,19 +44,27 @@ def safe_text(text: str, name: str, born: str) -> str:
 
 
 def _shows(text: str, name: str, born: str, *, inside: bool = False) -> bool:
-    spellings = _spellings(name, born, inside)
-    return bool(spellings and text and spellings.search(_plain(text)))
-
-
-@lru_cache(maxsize=64)
-def _spellings(name: str, born: str, inside: bool) -> re.Pattern[str] | None:
-    ways = _dates(born) + [
+    # Compiling a pattern for each patient costs more than their headers, so plain tests come first.
+    plain, (names, year, dates) = _plain(text), _spellings(name, born)
+    ways = [
         word
         if not word.isascii() or (inside and len(word) >= MIN_LETTERS_ANYWHERE)
         else f"(?<![a-z]){word}(?![a-z])"
-        for word in _names(name) + _names(name.casefold().translate(UMLAUTS))
+        for word in names
+        if word in plain
     ]
-    return re.compile("|".join(dict.fromkeys(ways))) if ways else None
+    return any(re.search(way, plain) for way in ways + (dates if year in plain else []))
+
+
+@lru_cache(maxsize=64)
+def _spellings(name: str, born: str) -> tuple[set[str], str, list[str]]:
+    """The words of the name, the last two digits of the year, and patterns of the date."""
+    names = {
+        word
+        for way in {name.casefold(), name.casefold().translate(UMLAUTS)}
+        for word in _names(way)
+    }
+    return names, re.sub(r"\D", "", born)[2:4], _dates(born)
 
 
 def _names(name: str) -> list[str]:
@@ -89,5 +97,7 @@ def _dates(born: str) -> list[str]:
 
 def _plain(text: str) -> str:
     """In lower case, without accents."""
+    if text.isascii():
+        return text.lower()
     letters = unicodedata.normalize("NFKD", text.casefold())
     return "".join(letter for letter in letters if not unicodedata.combining(letter))

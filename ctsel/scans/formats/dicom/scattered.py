@@ -48,7 +48,8 @@ def _belong_together(pieces: list[list[Part]], shared: Series) -> bool:
     depths = list(map(_depths, pieces))
     every = np.sort(np.concatenate(depths))
     places = np.unique(every)
-    if sum(len(depth) == 1 for depth in depths) > len(depths) / 2:
+    sizes = list(map(len, depths))
+    if sizes.count(1) > len(sizes) / 2 and max(sizes) < MIN_PASS_SLICES:
         # With no UID in common, only their even spacing says that single slices are one scan.
         anchored = (shared.uid or shared.study) and len(places) >= MIN_PASS_SLICES
         return bool(anchored or is_a_volume(np.diff(places)))

@@ -90,7 +90,8 @@ def _stack_entries(
     frames = frames[~copies]
 
     def labels(values: list[Any]) -> Indices:
-        return np.unique(values, return_inverse=True)[1][frames["piece"]]
+        ranks = {value: rank for rank, value in enumerate(sorted(set(values)))}
+        return np.array([ranks[value] for value in values])[frames["piece"]]
 
     tags = [labels([piece.layout.variant for piece in pieces]), frames["acquisition"]]
     hints = [
@@ -149,6 +150,8 @@ def _copies(pieces: list[Piece], frames: Frames, depth: np.ndarray) -> np.ndarra
     """Mark frames that repeat one before them: the same place, and the same bytes or UID."""
     copies = np.zeros(len(frames), bool)
     repeats = np.flatnonzero(np.diff(depth) < SAME_PLACE_MM)
+    if not len(repeats):
+        return copies
     places = np.concatenate([[0], np.cumsum(np.diff(depth) >= SAME_PLACE_MM)])
     contents = set()
     encodings: dict[tuple[int, int], str] = {}

@@ -73,7 +73,7 @@ class DicomSource(PlaneSource):
                     data = frame_bytes(stream, frame)
                     put(plane, partial(piece.layout.encoding.to_hounsfield, data, *scale))
 
-        in_threads(decode_file, range(len(files)))
+        in_threads(decode_file, len(files))
 
     def key(self) -> str:
         return self._key

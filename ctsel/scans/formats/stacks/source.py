@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import xxhash
@@ -12,6 +13,7 @@ from ctsel.errors import ScanError
 from ctsel.scans.formats.folder import Folder, content_hash
 from ctsel.scans.formats.planes import in_threads, spread
 from ctsel.scans.formats.stacks.image import Header, grey, read_image
+from ctsel.scans.formats.window import in_a_lung_window
 from ctsel.scans.hounsfield import (
     black_and_white,
     looks_hounsfield,
@@ -23,10 +25,17 @@ from ctsel.scans.options import ReadOptions
 from ctsel.scans.problem import Derived, reading
 from ctsel.scans.scan import Indices, Pixels, Source
 
-DIRECTION_SLICES = 12
+SAMPLE_SLICES = 12
 MAX_GREY_SPREAD = 16  # between channels; JPEG leaves a little
 MIN_COLOUR_SHARE = 0.002  # below it, JPEG noise
 MAX_COLOUR_SHARE = 0.05  # up to it, a caption or an outline on a grey image
+
+
+class Shown(NamedTuple):
+    """What a sample of the images tells."""
+
+    head_first: bool | None
+    other_window: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +70,7 @@ class StackSource(Source):
             else:
                 rescale(image, 1, self.options.stack_offset or 0, pixels[i])
 
-        in_threads(decode, range(len(files)))
+        in_threads(decode, len(files))
         return pixels
 
     def check_content(self) -> str:
@@ -95,16 +104,21 @@ class StackSource(Source):
     def _direction(self) -> tuple[str, str]:
         if self.options.stack_direction != "auto":
             return self.options.stack_direction, "--stack-direction"
-        from ctsel.scans.formats.direction import starts_at_head  # imports OpenCV
-
-        head_first = starts_at_head(self._decode(spread(len(self.names), DIRECTION_SLICES)))
-        if head_first is None:
+        if (head_first := self._shown.head_first) is None:
             return "head-first", "assumed, as the anatomy does not show it; see --stack-direction"
         return "head-first" if head_first else "base-first", "inferred from the lungs"
 
+    @cached_property
+    def _shown(self) -> Shown:
+        from ctsel.scans.formats.direction import starts_at_head  # imports OpenCV
+
+        sample = self._decode(spread(len(self.names), SAMPLE_SLICES))
+        return Shown(starts_at_head(sample), self.header.bits == 8 and not in_a_lung_window(sample))
+
     def inferred(self) -> dict[str, str]:
         direction, basis = self._direction
-        return {"stack_direction": direction, "stack_direction_basis": basis}
+        inferred = {"stack_direction": direction, "stack_direction_basis": basis}
+        return inferred | {"window": "not a lung window"} if self._shown.other_window else inferred
 
     def key(self) -> str:
         return self._key

@@ -15,7 +15,8 @@ from ctsel.scans.formats.volumes.metaimage import read_metaimage
 from ctsel.scans.formats.volumes.nifti import read_nifti
 from ctsel.scans.formats.volumes.nrrd import read_nrrd
 from ctsel.scans.formats.volumes.source import Array, VolumeSource
-from ctsel.scans.geometry import MIN_DIP, Orientation, dip, even_positions
+from ctsel.scans.formats.window import in_a_lung_window
+from ctsel.scans.geometry import Orientation, even_positions
 from ctsel.scans.hounsfield import (
     black_and_white,
     looks_hounsfield,
@@ -29,8 +30,6 @@ from ctsel.scans.scan import Scan
 
 READERS = {"nifti": read_nifti, "nrrd": read_nrrd, "metaimage": read_metaimage}
 MAX_DEFLATE_RATIO = 1032
-BODY_QUANTILE, MIN_BODY_GREY = 0.9, 165  # muscle is 176 in -1200 to 600 HU, 133 in -1000 to 1000
-MIN_BODY_OVER_LUNG = 100
 MIN_WHITE = 200  # of 255, which any window gives to bone
 
 
@@ -60,14 +59,21 @@ def _scan(folder: Folder, name: str, format: str, options: ReadOptions) -> Scan:
     affine = orientation.affine(stored)
     doubts = unconfirmed(affine, orientation.shape, axes=default_axes)
     stamp = folder.stamp(array.name)[:2]
+    source = VolumeSource(
+        orientation, folder, name, array, stamp, offset, unconfirmed=doubts, windowed=windowed
+    )
+    if windowed and not in_a_lung_window(source.unchecked(spread(orientation.shape[0]))):
+        raise ScanError(
+            "its values, 0 to 255, are not Hounsfield units, nor grey levels in a lung window, "
+            "in which the body is light and the lungs are grey. "
+            "Use the scan as the scanner wrote it."
+        )
     return Scan(
         id="",
         path=folder.path / name,
         format=format,
         shape=orientation.shape,
-        source=VolumeSource(
-            orientation, folder, name, array, stamp, offset, unconfirmed=doubts, windowed=windowed
-        ),
+        source=source,
         windowed=windowed,
         positions_mm=even_positions(affine, orientation.shape[0]),
         affine=affine,
@@ -133,28 +139,16 @@ def _trailer_fits(folder: Folder, array: Array) -> bool:
         return int.from_bytes(stream.read(), "little") == (array.skip + array.nbytes) % 2**32
 
 
-def _in_a_lung_window(grey: np.ndarray) -> bool:
-    """Whether the body is light, or is blacked out and leaves two lungs."""
-    shown, body = grey > 0, np.quantile(grey, BODY_QUANTILE)
-    if body >= MIN_BODY_GREY:
-        return bool(body - np.quantile(grey[shown], 0.05) > MIN_BODY_OVER_LUNG)
-    outlines = (
-        np.logical_or.accumulate(side, 1) & np.logical_or.accumulate(side[:, ::-1], 1)[:, ::-1]
-        for side in (shown, shown.swapaxes(1, 2))
-    )
-    return any(dip(outline.sum(axis=(0, 1))) > MIN_DIP for outline in outlines)
-
-
 def _units(folder: Folder, array: Array, options: ReadOptions) -> tuple[bool, int]:
     """Whether these are grey levels, and their offset to Hounsfield units. A mask is skipped."""
 
     def values(planes: list[int]) -> np.ndarray:
         stored = [plane for _, plane in zip(planes, array.planes(folder, planes), strict=False)]
-        return np.nan_to_num(np.stack(stored) * np.float32(array.slope) + array.intercept)
+        return np.stack(stored) * np.float32(array.slope) + array.intercept
 
-    if options.stack_offset is None and values([0]).min() < 0:
+    if options.stack_offset is None and (values([0]) < 0).any():
         return False, 0  # A CT shows negative values in its first plane, so is not unpacked here.
-    sample = values(spread(array.shape[0]).tolist())
+    sample = np.nan_to_num(values(spread(array.shape[0]).tolist()))
     if not np.ptp(sample) and not any(map(np.ptp, array.planes(folder, range(array.shape[0])))):
         raise Unknown("a blank volume")
     if looks_like_labels(sample):
@@ -162,11 +156,6 @@ def _units(folder: Folder, array: Array, options: ReadOptions) -> tuple[bool, in
     if sample.min() >= 0 and MIN_WHITE < sample.max() <= 255:
         if black_and_white(sample.astype(np.uint8)):
             raise Derived("a mask, no CT")
-        if not _in_a_lung_window(sample):
-            raise ScanError(
-                "its values, 0 to 255, are not Hounsfield units, nor grey levels in a lung window, "
-                "in which the body is light. Use the scan as the scanner wrote it."
-            )
         return True, 0
     offset = 0 if looks_hounsfield(sample) else options.stack_offset or 0
     if sample.min() + offset >= 0:
