@@ -82,10 +82,15 @@ class People:
         studies = [s.study.partition("/")[0] if s.format == "dicom" else None for s in self.labels]
         likely = self._with(likely, [study or None for study in studies])
         self.likely = groups_of(likely.tolist(), self._undeclared(namesakes))
-        classes = [label.name for label in self.labels.values()]
-        numbers = [r.number and (name, r.number) for name, r in zip(classes, read, strict=True)]
-        doubts = (self._undeclared([r.widest for r in read]), self._undeclared(numbers))
-        self.widest = groups_of(self.likely.tolist(), *doubts)
+        numbers = [
+            (label.name, reading.number) if reading.number and not declared else None
+            for label, reading, declared in zip(
+                self.labels.values(), read, self.declared, strict=True
+            )
+        ]
+        self.widest = groups_of(
+            self.likely.tolist(), self._undeclared([r.widest for r in read]), numbers
+        )
 
     def _with(self, groups: Nodes, trait: Trait) -> Nodes:
         """Declared patients are joined too, unless that leaves too few: then it names no person."""

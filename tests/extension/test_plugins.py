@@ -108,9 +108,9 @@ def test_the_host_sorts_indices_with_their_reasons():
     ("options", "message"),
     [
         (["--method", "nope"], "Known: css, focus, ess"),
-        (["-O", "nope=1"], "Its options: k, alpha"),
-        (["-O", "k=many"], "of type int"),
-        (["-O", "k=0"], "k ≥ 1"),
+        (["--method", "css", "-O", "nope=1"], "Its options: k, alpha"),
+        (["--method", "css", "-O", "k=many"], "of type int"),
+        (["--method", "css", "-O", "k=0"], "k ≥ 1"),
         (["-O", "k"], "KEY=VALUE"),
         (["--method", "pi", "-O", "projection=min"], "one of max, mean"),
         (["--encoder", "nope"], "Known: resnet18"),

@@ -152,7 +152,7 @@ def test_a_cluster_trains_the_grids_cells(cluster, cohort, monkeypatch):
     grid = (
         "benchmark",
         "accuracy",
-        *sorted(cohort.glob("*/0[01]*.nii")),
+        *(f"{name}={cohort}/{name}/0[01]*.nii" for name in ("normal", "ill")),
         "--method",
         "ess",
         "-m",

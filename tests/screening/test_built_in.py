@@ -39,7 +39,7 @@ def test_the_worklist_says_what_was_found_and_what_was_looked_for(scans):
     side = "left" if lesion.voxels[2].mean() > 64 else "right"
     for name in ("dicom", "stack"):
         _, size, said, image = lines[name]["finding"].split(", ")
-        assert float(size.split()[0]) == pytest.approx(lesion.diameter_mm, rel=0.4)
+        assert float(size.split()[-2]) == pytest.approx(lesion.diameter_mm, rel=0.4)
         assert (said, int(image.split()[1]) - 1 in lesion.slices) == (side, True)
     assert (lines["dicom"]["patient"], lines["dicom"]["series_uid"]) == ("P7", "1.2.3")
     assert "of the lungs opaque" in lines["diffuse"]["finding"]
