@@ -90,7 +90,7 @@ def test_the_tutorial_takes_under_30_lines_to_a_measured_plugin(reader):
 
 def test_the_readme_and_fetch(reader):
     follow(ROOT / "README.md")
-    assert sql("select count(*) from decisions") == [(2,)]
+    assert sql("select count(*) from decisions group by run_id") == [(2,), (2,)]
     assert "Ready: classifier resnet34-transformer" in ctsel("fetch").stdout
 
 

@@ -16,7 +16,7 @@ SCOPE = (
 KINDS = ["8-bit", "Hounsfield", "lung-masked 8-bit"]
 FEWEST_SLICES, MAX_STEP_MM = 48, 8.0
 # Semi-synthetic; docs/accuracy.md has the method.
-VALIDATION = Validation(auc=0.9, auc_low=0.8, auc_high=1.0, shortcut_auc=None, patients=0)
+VALIDATION = Validation(auc=0.95, auc_low=0.76, auc_high=0.99, shortcut_auc=0.5, patients=13)
 
 
 def built_in_card() -> Card:
