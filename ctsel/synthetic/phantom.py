@@ -19,6 +19,7 @@ CANVAS = 160  # the anatomy is drawn at this size whatever the scan's, so that i
 CANVAS_MM = FIELD_MM / CANVAS
 AIR_HU, FAT_HU, MUSCLE_HU, BLOOD_HU, BONE_HU = -1000, -90, 45, 55, 550
 APEX, DOME, BASE = 0.08, 0.72, 0.92  # as shares of the scan's length
+MIN_DOME = 0.1  # a smaller cap is too thin to show in a slice; drawn solid, it is a nodule
 CARINA = 0.36
 GENERATIONS = 7  # of the vessel trees
 
@@ -87,6 +88,7 @@ def _section(
     oval(0, 0, 150 + fat_mm, 108 + fat_mm, FAT_HU)
     oval(0, 0, 150, 108, MUSCLE_HU)
     grown, dome = swell(APEX, 0.5) * (level < BASE), swell(DOME, BASE - DOME)
+    dome *= dome > MIN_DOME
     for side in (-1, 1):
         for angle in np.arange(-1.1, 1.3, 0.4) + (level * 4) % 0.4 - 0.2:
             oval(side * 141 * np.cos(angle), 99 * np.sin(angle), 5, 5, BONE_HU)

@@ -64,7 +64,7 @@ def test_identical_scans_share_a_fold_whatever_their_format(workdir, cohort):
             workdir / f"cohort/normal/copy{seed:03}",
             scan.pixels(),
             spacing_mm=scan.spacing_mm,
-            PatientID=f"x{seed}",
+            PatientID=f"twin{seed}",
         )
     fold = {
         s["id"]: s["fold"] for s in ctsel_json("train", "cohort", *QUICK, "--epochs", 1)["scans"]
