@@ -24,6 +24,7 @@ FILES = {
     "out": "Output",
     "model": "Model",
     "worklist": "Worklist",
+    "exports": "Exports",
     "plot": "Plot",
     "froc_plot": "FROC",
 }
@@ -86,7 +87,7 @@ def finish(run: "Run", show: Show) -> None:
 
 
 def exit_if_failed(summary: Summary) -> None:
-    if summary["failed"]:
+    if summary["failed"] or any(one["failed"] for one in summary.get("not_exported", ())):
         raise typer.Exit(1)
 
 
@@ -105,6 +106,12 @@ def report_problems(summary: Summary, show: Show) -> None:
         say("--all-skipped lists each.")
     for problem in summary["failed"]:
         say(f"Failed {problem['path']}: {problem['reason']}")
+    lacking = defaultdict(list)
+    for one in summary.get("not_exported", ()):
+        lacking[one["format"], one["reason"]].append(one["id"])
+    for (format, reason), (name, *more) in lacking.items():
+        which = f"{len(more) + 1} scans, such as {name}" if more else name
+        say(f"No {format} export of {which}: {reason}")
 
 
 def _scan_tables(summary: Summary) -> Iterator[Table]:

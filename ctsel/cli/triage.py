@@ -1,3 +1,4 @@
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +9,17 @@ from ctsel.cli.command import group
 from ctsel.cli.output import finish
 from ctsel.running.cohort import Cohort
 from ctsel.running.session import Session
+
+EXPORT_HELP = (
+    "Also write each scan's findings: as a label map, as 3D Slicer markups, or as a DICOM "
+    "segmentation, report and key images, which carry the patient's tags. May be repeated."
+)
+
+
+class Export(StrEnum):
+    nifti = "nifti"
+    slicer = "slicer"
+    dicom = "dicom"
 
 
 def triage(
@@ -39,6 +51,10 @@ def triage(
     out: Annotated[
         Path | None, Option(help="The worklist to write; by default worklist-RUN.csv.")
     ] = None,
+    export: Annotated[list[Export] | None, Option(help=EXPORT_HELP)] = None,
+    export_to: Annotated[
+        Path | None, Option(help="The folder for the exports; by default exports-RUN.")
+    ] = None,
     session: Session = group(options.session),
     show: options.Show = group(options.show),
 ) -> None:
@@ -49,7 +65,9 @@ def triage(
 
     options.refuse_both(cohort, run_id)
     rates = Rates(max_miss, max_false_alarm)
-    request = Request(low, high, rates, reads and reads.absolute(), out and out.absolute())
+    reads, out, export_to = (path and path.absolute() for path in (reads, out, export_to))
+    formats = [format.value for format in Export if format in (export or ())]
+    request = Request(low, high, rates, reads, out, formats, export_to)
     screening = Screening.of(
         session, cohort, model, labels, weights, need_labels=False, patient=patient
     )

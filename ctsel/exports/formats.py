@@ -61,7 +61,7 @@ def _png(compressed: Compressed, stem: Path) -> Path:
 
 
 def _dicom(compressed: Compressed, stem: Path) -> Path:
-    from ctsel.exports.key_images import write_key_images
+    from ctsel.exports.dicom.key_images import write_key_images
 
     write_key_images(compressed, folder := marked_folder(stem))
     return folder

@@ -1,6 +1,6 @@
 """Giving a run its predictions: from a model on new scans, or from an earlier run."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -8,12 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from ctsel.errors import UsageError
+from ctsel.pipeline.workspace import Workspace
 from ctsel.running.cohort import Cohort
 from ctsel.running.jobs import screen_scan
 from ctsel.running.labelled import Labelled, for_model
 from ctsel.running.loop import each_scan
 from ctsel.running.measuring import validation_of
 from ctsel.running.session import Session
+from ctsel.running.task import Record
 from ctsel.scans.scan import Scan
 from ctsel.screening import built_in
 from ctsel.screening.card import Card
@@ -21,6 +23,8 @@ from ctsel.screening.model import Model, card_at
 from ctsel.store.queries import scan_rows
 from ctsel.store.rows import picked
 from ctsel.store.runs import Run
+
+ScreeningJob = Callable[[Model, Workspace, Record], None]
 
 COPIED_TABLES = ("results", "skipped", "slices", "findings", "predictions")
 COPIED_COLUMNS = ("method", "m", "seed", "range", "encoder", "classifier", "weights_hash")
@@ -71,7 +75,11 @@ class Screening:
 
 @contextmanager
 def predicting(
-    session: Session, command: str, source: Screening | Run, options: Mapping[str, Any]
+    session: Session,
+    command: str,
+    source: Screening | Run,
+    options: Mapping[str, Any],
+    job_of: Callable[[Run], ScreeningJob] = lambda _: screen_scan,
 ) -> Iterator[Run]:
     """A run that has its predictions when the block starts."""
     if isinstance(source, Run):
@@ -94,7 +102,7 @@ def predicting(
             validation=source.card["validation"],
             changed=model.changed,
         )
-        job = partial(screen_scan, model)
+        job = partial(job_of(run), model)
         each_scan(session, run, labelled.found, lambda _: job, "Screening", labels=labelled.labels)
         _label(run, source)
         yield run
@@ -109,6 +117,7 @@ def _copy(source: Run, run: Run) -> None:
     with run.database.writing():
         for table in COPIED_TABLES:
             run.replace(table, source.select(table))
+        run.database.update("results", {"output": None}, run_id=run.id)  # of other decisions
         run.update(source_id=source.id, **picked(source.row, *COPIED_COLUMNS))
         run.note(**picked(source.details, *source.details.keys() & COPIED_DETAILS))
         if source.row["command"] == "train":

@@ -1,7 +1,7 @@
 """A recorded run's scans, found again on disk."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ctsel.errors import ScanError
@@ -30,11 +30,21 @@ class RecordedScan:
         return replace(scan, id=self.row["name"])
 
 
-def recorded_scans(session: Session, run: Run) -> Iterator[RecordedScan]:
-    cohort, kept = Cohort.recorded(run.row["options"]).existing(), by_scan(run, "slices")
+def scans_by_path(
+    session: Session, run: Run, found: Sequence[Scan] | None = None
+) -> dict[str, list[Scan]]:
+    """What lies under the run's paths today, unless that has just been `found`."""
+    if found is None:
+        cohort = Cohort.recorded(run.row["options"]).existing()
+        found = cohort.find(session) if cohort.paths else ()
     at_path = defaultdict(list)
-    for scan in cohort.find(session) if cohort.paths else ():
+    for scan in found:
         at_path[str(scan.path)].append(scan)
+    return at_path
+
+
+def recorded_scans(session: Session, run: Run) -> Iterator[RecordedScan]:
+    at_path, kept = scans_by_path(session, run), by_scan(run, "slices")
     for row in scan_rows(run, "predictions"):
         if slices := kept[row["scan_id"]]:
             yield RecordedScan(row, slices, at_path[row["path"]])

@@ -62,6 +62,10 @@ class Orientation:
         """A view of a whole stored array as (slices, rows, columns)."""
         return stored.transpose(self.axes)[tuple(slice(None, None, step) for step in self.steps)]
 
+    def unturned(self, volume: NDArray[Any]) -> NDArray[Any]:
+        """A view of a whole volume of (slices, rows, columns) as it is stored."""
+        return self.as_stored(volume[:: self.steps[0]])
+
     def affine(self, stored: Matrix) -> Matrix:
         """The affine of (column, row, slice)."""
         to_stored = np.diag([0.0, 0.0, 0.0, 1.0])

@@ -38,6 +38,13 @@ class Band:
         """The caution, where the probability alone would be negative."""
         return caution if self.decide(probability) == "negative" else None
 
+    def verdict(
+        self, probability: float | None, doubt: str | None, caution: str | None
+    ) -> tuple[Decision, str | None]:
+        """The decision, and the reason for it where that is not the probability."""
+        reason = doubt or self.withheld(probability, caution)
+        return self.decide(probability, reason), reason
+
     @classmethod
     def of(cls, stored: StoredBand) -> "Band":
         return cls(stored["low"], stored["high"])

@@ -7,6 +7,14 @@ if TYPE_CHECKING:  # `ctsel --help` imports this file
     from ctsel.screening.card import Promise, StoredBand, Validation
 
 
+class NotExported(TypedDict):
+    id: str
+    path: str
+    format: str
+    reason: str
+    failed: bool  # false where such a scan never gets this format
+
+
 class Details(TypedDict, total=False):
     """The JSON of `runs.details`."""
 
@@ -29,6 +37,8 @@ class Details(TypedDict, total=False):
     promise: "Promise"
     worklist: str
     caution: str | None
+    exports: str
+    not_exported: list[NotExported]
     plot: str  # benchmarks
     froc_plot: str
     data: str

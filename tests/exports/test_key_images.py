@@ -9,7 +9,7 @@ from pydicom.dataelem import RawDataElement
 from pydicom.tag import Tag
 
 import ctsel as api
-from ctsel.exports.key_images import write_key_images
+from ctsel.exports.dicom.key_images import write_key_images
 from tests.commands import ctsel, ctsel_json, refusal, write_phantom
 from tests.writers import chest, dicom_slices, enhanced, save_dicom, write_dicom
 
@@ -169,12 +169,10 @@ def test_images_that_share_a_uid_cannot_be_named(workdir):
 
 def test_each_study_of_the_kept_slices_gets_its_own_document(workdir):
     slices = dicom_slices(chest(12))
-    save_dicom("s", slices)
-    compressed = api.compress(api.read("s"), "ess", 3)
     for number, dataset in enumerate(slices):  # as SimpleITK writes a series
         dataset.StudyInstanceUID = f"1.2.{number}"
     save_dicom("s", slices)
-    write_key_images(compressed, workdir)
+    write_key_images(api.compress(api.read("s"), "ess", 3), workdir)
     documents = [pydicom.dcmread(file) for file in workdir.glob("key-images*.dcm")]
     assert {d.StudyInstanceUID: references(d)[0].ReferencedSOPInstanceUID for d in documents} == {
         f"1.2.{kept}": slices[kept].SOPInstanceUID for kept in (2, 6, 10)

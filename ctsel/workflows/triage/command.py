@@ -1,12 +1,16 @@
 """Sort predictions into negative, review and positive, and write the worklist."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from pathlib import Path
 
 from ctsel.errors import UsageError
 from ctsel.exports.worklist import write_worklist
 from ctsel.files import unused
-from ctsel.running.predicting import Screening, is_original, predicting
+from ctsel.running.exporting import screen_and_export
+from ctsel.running.jobs import screen_scan
+from ctsel.running.predicting import Screening, ScreeningJob, is_original, predicting
 from ctsel.running.progress import say
 from ctsel.running.session import Session
 from ctsel.screening import built_in
@@ -17,6 +21,7 @@ from ctsel.store.queries import by_scan, measured_rows, newest, scan_rows
 from ctsel.store.rows import Details
 from ctsel.store.runs import Run
 from ctsel.workflows.triage.deciding import decide
+from ctsel.workflows.triage.exporting import export_rest, exporter_of
 from ctsel.workflows.triage.promise import bound, check_bound, note_promise
 from ctsel.workflows.triage.reads import Reads
 
@@ -28,6 +33,8 @@ class Request:
     rates: Rates = field(default_factory=Rates)
     reads: Path | None = None
     out: Path | None = None
+    export: Sequence[str] = ()
+    export_to: Path | None = None
 
     def __post_init__(self) -> None:
         Band(0 if self.low is None else self.low, 1 if self.high is None else self.high)
@@ -41,6 +48,10 @@ class Request:
             raise UsageError(
                 f"{self.out} exists, and may hold a reader's answers. Choose another --out."
             )
+        if self.export_to and not self.export:
+            raise UsageError("Say what goes to --export-to with --export nifti, slicer or dicom.")
+        if self.export_to and self.export_to.exists() and not self.export_to.is_dir():
+            raise UsageError(f"{self.export_to} is a file. Give --export-to a folder.")
 
     def band(self, otherwise: Band) -> Band:
         low = otherwise.low if self.low is None else self.low
@@ -74,7 +85,17 @@ def triage(
         check_bound(card, request.rates, labels, details)
     if reads:  # refuse before any work what can be refused
         _ = reads.by_scan(source) if isinstance(source, Run) else reads.answers(details["classes"])
-    with predicting(session, "triage", source, asdict(request)) as run:
+    note = built_in.SCOPE if details.get("model") == built_in.NAME else None
+    exporter = partial(exporter_of, session, request.export, request.export_to, note)
+
+    def job_of(run: Run) -> ScreeningJob:
+        """Under a stated rate, no decision is known until every scan is scored."""
+        at_once = request.export and not request.rates
+        return partial(screen_and_export, exporter(run), band) if at_once else screen_scan
+
+    # Exports hold their decision, so a run that has made some goes on only under the same band.
+    options = asdict(request) | {"export_band": band.stored() if request.export else None}
+    with predicting(session, "triage", source, options, job_of) as run:
         if card and request.rates:
             card = bound(run, card, request.rates, band)
             band = Band.of(card["judge"]["band"])
@@ -86,10 +107,13 @@ def triage(
             run.note(validation=card["validation"])
         decide(run, band, details.get("changed") or weakness(run.details.get("validation")))
         worklist = (request.out or unused(Path(f"worklist-{run.id}.csv"))).absolute()
-        note = built_in.SCOPE if details.get("model") == built_in.NAME else None
         scans = scan_rows(run, "predictions", "decisions", "reads")
         write_worklist(worklist, scans, by_scan(run, "findings"), note)
         run.note(worklist=str(worklist))
+        if request.export:
+            export_rest(
+                session, run, exporter(run), screening.labelled.found if screening else None
+            )
     return run
 
 

@@ -17,8 +17,8 @@ def decide(run: Run, band: Band, caution: str | None = None) -> None:
     # With one split, the scans that were only trained on have neither a prediction nor a fault.
     rows = [r for r in scan_rows(run, "predictions") if r["probability"] is not None or r["reason"]]
     for row in rows:
-        row["reason"] = row["reason"] or row["doubt"] or band.withheld(row["probability"], caution)
-        row["decision"] = band.decide(row["probability"], row["reason"])
+        doubt = row["reason"] or row["doubt"]
+        row["decision"], row["reason"] = band.verdict(row["probability"], doubt, caution)
 
     def urgency(row: ScanRow) -> tuple[int, bool, float, bool]:
         """What could not be scored comes after the likely ill, and what is no chest after that."""

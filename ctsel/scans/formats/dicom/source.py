@@ -29,12 +29,18 @@ class Piece(NamedTuple):
 
 
 @contextmanager
-def open_frame(piece: Piece, frame: np.void) -> Iterator[IO[bytes]]:
-    """The stream in which this frame's span counts."""
+def open_file(piece: Piece, frame: np.void) -> Iterator[IO[bytes]]:
     name = os.fsdecode(frame["name"])
     with reading(name), piece.folder.open(name) as stream:
         if list(piece.folder.stamp(name)[:2]) != frame["stamp"][:2].tolist():
             raise ScanError(f"{name} has changed since its header was read. Run this again.")
+        yield stream
+
+
+@contextmanager
+def open_frame(piece: Piece, frame: np.void) -> Iterator[IO[bytes]]:
+    """The stream in which this frame's span counts."""
+    with open_file(piece, frame) as stream:
         if piece.layout.encoding.syntax == DEFLATED_UID:
             file = DicomFile(stream, stream.read(READ_BYTES), 0)
             file.read_meta(ahead=0)

@@ -22,7 +22,7 @@ def is_nifti(head: bytes) -> bool:
     return head[344:348] in (b"n+1\0", b"ni1\0") or head[4:8] in (b"n+2\0", b"ni2\0")
 
 
-def read_nifti(name: str, stream: IO[bytes]) -> tuple[Array, Matrix | None]:
+def nifti_header(stream: IO[bytes]) -> tuple[Any, Compression]:
     import nibabel
 
     compression: Compression = "gzip" if stream.read(2) == GZIP_MAGIC else ""
@@ -31,7 +31,11 @@ def read_nifti(name: str, stream: IO[bytes]) -> tuple[Array, Matrix | None]:
     if not is_nifti(head):
         raise ValueError("it does not start with a NIfTI header")
     kind = nibabel.Nifti2Header if head[4:5] == b"n" else nibabel.Nifti1Header
-    header = kind(head[: kind.sizeof_hdr], check=False)
+    return kind(head[: kind.sizeof_hdr], check=False), compression
+
+
+def read_nifti(name: str, stream: IO[bytes]) -> tuple[Array, Matrix | None]:
+    header, compression = nifti_header(stream)
     if header["descrip"].item().startswith(b"ctsel"):
         raise Settled(OWN_OUTPUT)
 

@@ -5,19 +5,20 @@ an old form is rewritten and a meaningless value is emptied. What a PACS matches
 the patient's and study's identifiers, is kept as it is, valid or not.
 """
 
-import io
 import re
+import uuid
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.metadata import version
+from typing import IO, Any
 
 import pydicom
 from pydicom import DataElement, Dataset
 from pydicom.uid import CTImageStorage
 from pydicom.valuerep import DA, TM, validate_value
 
-from ctsel.errors import ScanError
-
+UIDS = ("SOPInstanceUID", "SeriesInstanceUID", "StudyInstanceUID")
 UTF_8 = "ISO_IR 192"
 TEXT_VRS = {"SH", "LO", "ST", "LT", "UC", "UT", "PN"}
 # Type 2 in the Patient and General Study modules: they may be empty, and anonymisers drop them.
@@ -30,6 +31,9 @@ QUALIFIERS = (
     *("IssuerOfPatientID", "IssuerOfPatientIDQualifiersSequence"),
     *("IssuerOfAccessionNumberSequence", "StudyDescription"),
 )
+OF_A_REFERENCE = (*UIDS, "SOPClassUID", "NumberOfFrames", "Rows", "Columns")
+# highdicom would copy every optional attribute of the patient and the study, with its faults.
+INHERITED = (*MAY_BE_EMPTY, *QUALIFIERS, "FrameOfReferenceUID", "LossyImageCompression")
 SEXES = {"M": "M", "MALE": "M", "F": "F", "FEMALE": "F", "O": "O", "OTHER": "O"}
 
 
@@ -40,16 +44,25 @@ def discreetly() -> Iterator[None]:
         yield
 
 
-def source_headers(files: Sequence[bytes]) -> list[Dataset]:
-    """The headers of these distinct files, with their text decoded."""
-    headers = [_header(content) for content in files]
-    uids = [[h.get(f"{kind}InstanceUID") for kind in ("SOP", "Series", "Study")] for h in headers]
-    if not all(map(all, uids)) or len({str(own) for own, *_ in uids}) < len(headers):
-        raise ScanError(
-            "its UIDs are blank or repeated, so no DICOM object can refer to its images. "
-            "Export the series with its UIDs, or choose another format."
-        )
-    return headers
+def uid_of(identity: str) -> str:
+    """The same thing gets the same UID, so that a PACS that is sent it twice keeps one."""
+    return f"2.25.{uuid.uuid5(uuid.NAMESPACE_OID, f'ctsel {identity}').int}"
+
+
+def made_by_ctsel(what: str, series_number: int, identity: str) -> dict[str, Any]:
+    """highdicom's arguments for an object that is a series of its own."""
+    return {
+        "series_instance_uid": uid_of(f"series {series_number} {identity}"),
+        "sop_instance_uid": uid_of(f"instance {series_number} {identity}"),
+        "series_number": series_number,
+        "instance_number": 1,
+        "series_description": f"ctsel {what} (research only)",
+        "content_qualification": "RESEARCH",
+        "manufacturer": "ctsel",
+        "manufacturer_model_name": "ctsel (research software)",
+        "device_serial_number": "0",
+        "software_versions": version("ctsel"),
+    }
 
 
 def complete(derived: Dataset, source: Dataset) -> Dataset:
@@ -61,8 +74,10 @@ def complete(derived: Dataset, source: Dataset) -> Dataset:
     return derived
 
 
-def _header(content: bytes) -> Dataset:
-    read = pydicom.dcmread(io.BytesIO(content), stop_before_pixels=True, force=True)
+def source_header(stream: IO[bytes], *, whole: bool) -> Dataset:
+    """With its text decoded. Unless `whole`, only what a reference to the image needs."""
+    tags: Any = [*OF_A_REFERENCE, *(INHERITED if whole else ())]
+    read = pydicom.dcmread(stream, stop_before_pixels=True, force=True, specific_tags=tags)
     header = _repaired(read)
     header.file_meta = read.file_meta
     for keyword in MAY_BE_EMPTY:

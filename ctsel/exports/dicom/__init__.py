@@ -1,0 +1,1 @@
+"""DICOM objects that refer to a scan's own images."""

@@ -1,0 +1,26 @@
+"""A screened scan's DICOM exports: a segmentation, a measurement report and key images."""
+
+from pathlib import Path
+
+from ctsel.exports.dicom.images import Images
+from ctsel.exports.dicom.key_images import write_selection
+from ctsel.exports.dicom.measurements import measurement_report
+from ctsel.exports.dicom.segmentation import segmentation
+from ctsel.exports.dicom.source_header import complete, discreetly
+from ctsel.exports.folder import REPORT, SEGMENTATION
+from ctsel.exports.screened import Screened, middle
+
+
+def write(screened: Screened, folder: Path) -> None:
+    with discreetly():
+        images = Images(screened.scan)
+        header, outlines = images.header(0), None
+        if screened.findings:
+            outlines = segmentation(screened, images, header)
+            complete(outlines, header).save_as(folder / SEGMENTATION)
+        report = measurement_report(screened, images, header, outlines)
+        complete(report, header).save_as(folder / REPORT)
+        voxels = [(index, 0, 0) for index in screened.verdict.kept]
+        if not images.orientation.axial:  # no image is a kept slice
+            voxels = list(map(middle, screened.findings.values()))
+        write_selection(images, list(dict.fromkeys(images.planes_at(voxels))), screened.id, folder)

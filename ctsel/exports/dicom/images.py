@@ -1,0 +1,57 @@
+"""A DICOM scan's stored planes, as the images and frames that other objects refer to."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+from pydicom import Dataset
+
+from ctsel.errors import ScanError
+from ctsel.exports.dicom.source_header import UIDS, source_header
+from ctsel.exports.screened import reader_of
+from ctsel.scans.formats.dicom.source import DicomSource, open_file
+from ctsel.scans.scan import Scan
+
+NO_UIDS = (
+    "its UIDs are blank or repeated, so no DICOM object can refer to its images. "
+    "Export the series with its UIDs, or choose another format."
+)
+
+
+class Image(NamedTuple):
+    header: Dataset
+    """Only what a reference needs."""
+    frame: int | None
+    """From 1, in a file of several."""
+
+
+class Images:
+    """Each file's header is read once, and only if it is referred to."""
+
+    def __init__(self, scan: Scan) -> None:
+        source = reader_of(scan)
+        assert isinstance(source, DicomSource)
+        self.source, self.orientation = source, source.orientation
+        self._headers: dict[tuple[int, bytes], Dataset] = {}
+        if not source.uid:
+            raise ScanError(NO_UIDS)
+
+    def __getitem__(self, plane: int) -> Image:
+        frame = self.source.frames[plane]
+        if (file := (int(frame["piece"]), frame["name"])) not in self._headers:
+            self._headers[file] = self.header(plane, whole=False)
+        several = int(self._headers[file].get("NumberOfFrames") or 1) > 1
+        return Image(self._headers[file], int(frame["instance"]) + 1 if several else None)
+
+    def header(self, plane: int, *, whole: bool = True) -> Dataset:
+        frame = self.source.frames[plane]
+        with open_file(self.source.pieces[frame["piece"]], frame) as stream:
+            header = source_header(stream, whole=whole)
+        if not all(map(header.get, UIDS)):
+            raise ScanError(NO_UIDS)
+        return header
+
+    def planes_at(self, voxels: Iterable[tuple[int, int, int]]) -> list[int]:
+        """The planes that hold these (slice, row, column)."""
+        to_plane = self.orientation.affine(np.eye(4))[0]
+        return [int(to_plane @ (*voxel[::-1], 1)) for voxel in voxels]
