@@ -33,7 +33,7 @@ class Images:
         assert isinstance(source, DicomSource)
         self.source, self.orientation = source, source.orientation
         self._headers: dict[tuple[int, bytes], Dataset] = {}
-        if not source.uid:
+        if len(np.unique(source.frames["uid"])) < len(source.frames):
             raise ScanError(NO_UIDS)
 
     def __getitem__(self, plane: int) -> Image:

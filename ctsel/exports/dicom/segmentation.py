@@ -86,7 +86,7 @@ def _stand_ins(images: Images, planes: list[int], header: Dataset) -> list[Datas
     shared.SOPClassUID, shared.Modality = CTImageStorage, "CT"
     shared.StudyInstanceUID = header.StudyInstanceUID
     shared.SeriesInstanceUID = header.SeriesInstanceUID
-    shared.FrameOfReferenceUID = header.get("FrameOfReferenceUID") or uid_of(images.source.uid)
+    shared.FrameOfReferenceUID = header.get("FrameOfReferenceUID") or uid_of(images.source.key())
     shared.LossyImageCompression = "01" if header.get("LossyImageCompression") == "01" else "00"
     shared.Rows, shared.Columns = layout.encoding.rows, layout.encoding.columns
     shared.ImageOrientationPatient = _decimals(layout.orientation)
