@@ -1,32 +1,32 @@
 """Where a scan's known lesions are: from z ranges, slice ranges or NIfTI masks."""
 
-import re
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ctsel.annotations.matching import Item, Matcher, unmatched
-from ctsel.annotations.tables import SCAN_COLUMN, TableRow, read_table
-from ctsel.errors import ScanError, UsageError
-from ctsel.scans.formats.extensions import bare
+from ctsel.annotations.grid import Voxels, pieces, voxels_in
+from ctsel.errors import ScanError
 from ctsel.scans.formats.volumes.nifti import LPS_TO_RAS
 from ctsel.scans.geometry import Orientation
 from ctsel.scans.imaging import longest
-from ctsel.scans.problem import Problem
 from ctsel.scans.scan import Scan
 
 Z_TOLERANCE_MM = 0.1
-OPTIONAL_COLUMNS = {
-    **dict.fromkeys(["lesion", "kind", "diameter_mm", "z_min_mm", "z_max_mm", "mask"], ()),
-    **dict.fromkeys(["x_mm", "y_mm", "row", "column"], ()),
-    "first_slice": ("slice_min",),
-    "last_slice": ("slice_max",),
-}
-MASK_SUFFIX = re.compile(r"[-_.](mask|seg|segmentation|labels?|lesions?)$")
+UNSIZED_MM = 10.0  # the diameter that LUNA16 gives to a mark without one
+
+
+class Ball(NamedTuple):
+    """Where LUNA16 takes a finding to be on a mark."""
+
+    centre_mm: tuple[float, ...]
+    radius_mm: float
+
+    def left_out(self) -> "KnownLesion":
+        return KnownLesion("", "", None, range(0), ball=self, counts=False)
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,10 @@ class KnownLesion:
     """From a mask: the slice where the lesion is widest, and its pixels there."""
     centre: tuple[float, float] | None = None
     """Its row and column, if they are known."""
+    ball: Ball | None = None
+    """If it has one, that alone decides which findings lie on it."""
+    counts: bool = True
+    """False for a mark on which a finding is neither true nor false."""
 
 
 @dataclass(frozen=True)
@@ -93,77 +97,26 @@ class Annotation:
     def _from_mask(self, path: Path, scan: Scan) -> Iterator[KnownLesion]:
         from scipy import ndimage
 
-        mask, (_, row_mm, column_mm) = aligned_mask(path, scan), scan.spacing_mm or (0, 0, 0)
-        count = 0
-        for value, region in enumerate(ndimage.find_objects(mask), 1):
-            if region is None:
-                continue
-            pieces, n_pieces = ndimage.label(mask[region] == value, np.ones((3, 3, 3)))
-            for piece in range(1, n_pieces + 1):
-                areas = (pieces == piece).sum(axis=(1, 2))
-                held, widest = region[0].start + np.flatnonzero(areas), int(areas.argmax())
-                outline = np.zeros(scan.shape[1:], bool)
-                outline[region[1:]] = pieces[widest] == piece
-                pixels = np.argwhere(outline)
-                diameter_mm = longest(pixels * (row_mm, column_mm)) + (row_mm + column_mm) / 2
-                row, column = ((pixels.min(axis=0) + pixels.max(axis=0)) / 2).tolist()
-                count += 1
-                yield KnownLesion(
-                    f"{self.name}.{count}".lstrip("."),
-                    self.kind,
-                    self.diameter_mm or diameter_mm,
-                    range(held[0], held[-1] + 1),
-                    (region[0].start + widest, outline),
-                    (row, column),
-                )
+        mask = aligned_mask(path, scan)
+        boxes = [(value, box) for value, box in enumerate(ndimage.find_objects(mask), 1) if box]
+        regions = (one for n, box in boxes for one in pieces(voxels_in(mask[box] == n, box)))
+        for count, voxels in enumerate(regions, 1):
+            lesion = outlined(f"{self.name}.{count}".lstrip("."), self.kind, voxels, scan)
+            yield replace(lesion, diameter_mm=self.diameter_mm or lesion.diameter_mm)
 
 
-def read_annotations(
-    path: Path, items: Sequence[Item]
-) -> tuple[dict[Item, list[Annotation]], list[Problem]]:
-    """From a table, a mask or a folder of masks; and what matched no scan."""
-    match, unused = Matcher(items), []
-    if path.is_dir() or ".nii" in path.name.lower():
-        masks = sorted(path.rglob("[!.]*.nii*")) if path.is_dir() else [path]
-        names = [MASK_SUFFIX.sub("", bare(mask.name.lower())) for mask in masks]
-        if len(items) == 1 and not path.is_dir():
-            names = [items[0].id]
-        rows = [
-            (name, str(mask), match(name, str(mask)), Annotation(mask=mask.absolute()))
-            for name, mask in zip(names, masks, strict=True)
-        ]
-    else:
-        table = read_table(path, SCAN_COLUMN, OPTIONAL_COLUMNS)
-        matched = zip(table, match.rows(table), strict=True)
-        rows = [(r["scan"], r.where, found, _annotation(r, path.parent)) for r, found in matched]
-    annotations: dict[Item, list[Annotation]] = defaultdict(list)
-    for name, where, matches, annotation in rows:
-        if not matches:
-            unused.append(Problem(path, f"{where}: {unmatched(name)}"))
-        for item in matches:
-            if annotation not in annotations[item]:
-                annotations[item].append(annotation)
-    return dict(annotations), unused
-
-
-def _annotation(row: TableRow, folder: Path) -> Annotation:
-    def pair(*columns: str) -> tuple[float, float] | None:
-        first, second = map(row.number, columns)
-        return None if first is None or second is None else (first, second)
-
-    def ends(*columns: str) -> tuple[float, float] | None:
-        return (min(both), max(both)) if (both := pair(*columns)) else None
-
-    mask = (folder / row["mask"]).absolute() if row["mask"] else None
-    z_mm, slices = ends("z_min_mm", "z_max_mm"), ends("first_slice", "last_slice")
-    if not (mask or z_mm or slices):
-        raise UsageError(
-            f"{row.where} needs z_min_mm and z_max_mm, first_slice and last_slice, or mask."
-        )
-    name = row.word("lesion") or row.where.rpartition(", ")[2]
-    kind, diameter_mm = row["kind"].casefold(), row.number("diameter_mm")
-    xy_mm, pixel = pair("x_mm", "y_mm"), pair("row", "column")
-    return Annotation(name, kind, diameter_mm, z_mm, slices, mask, xy_mm, pixel)
+def outlined(name: str, kind: str, voxels: Voxels, scan: Scan) -> KnownLesion:
+    """The lesion that fills these voxels, which ascend by slice."""
+    _, row_mm, column_mm = scan.spacing_mm or (0, 0, 0)
+    held, starts, areas = np.unique(voxels[:, 0], return_index=True, return_counts=True)
+    sections = np.split(voxels[:, 1:], starts[1:])
+    longest_mm = max(longest(section * (row_mm, column_mm)) for section in sections)
+    widest, pixels = int(held[areas.argmax()]), sections[areas.argmax()]
+    outline, diameter_mm = np.zeros(scan.shape[1:], bool), longest_mm + (row_mm + column_mm) / 2
+    outline[tuple(pixels.T)] = True
+    row, column = ((pixels.min(axis=0) + pixels.max(axis=0)) / 2).tolist()
+    slices = range(held[0], held[-1] + 1)
+    return KnownLesion(name, kind, diameter_mm, slices, (widest, outline), (row, column))
 
 
 def aligned_mask(path: Path, scan: Scan) -> NDArray[np.int32]:

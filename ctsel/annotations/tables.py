@@ -45,6 +45,10 @@ PATIENT_HEADINGS = ("patient", "patient_id", "subject", "subject_id", "participa
 SCAN_COLUMN = {"scan": (*chain(*NAMING_COLUMNS.values()), "scan_id", "id", *PATIENT_HEADINGS)}
 
 
+class NoSuchTable(UsageError):
+    """The file lacks the columns that were asked for."""
+
+
 @dataclass(frozen=True)
 class TableRow:
     where: str
@@ -81,16 +85,21 @@ class TableRow:
         raise UsageError(f"{self.where}: {column} is {text!r}, which is not a plain number.")
 
 
-def read_table(path: Path, required: Columns, optional: Columns) -> list[TableRow]:
-    if not path.is_file():
+def read_table(
+    path: Path, required: Columns, optional: Columns, content: bytes | None = None
+) -> list[TableRow]:
+    """`content` is for a table that lies in an archive."""
+    if content is None and not path.is_file():
         raise UsageError(f"There is no table at {path}.")
-    if path.stat().st_size > MAX_TABLE_BYTES:
+    if (path.stat().st_size if content is None else len(content)) > MAX_TABLE_BYTES:
         raise UsageError(
             f"{path} is larger than the {MAX_TABLE_BYTES >> 20} MB that a table may be."
         )
-    tables = [(grid, top) for grid in _grids(path) if (top := _header_row(grid, required)) >= 0]
+    tables = [
+        (grid, top) for grid in _grids(path, content) if (top := _header_row(grid, required)) >= 0
+    ]
     if not tables:
-        raise UsageError(f"{path} needs a header row with the columns {' and '.join(required)}.")
+        raise NoSuchTable(f"{path} needs a header row with the columns {' and '.join(required)}.")
     if len(tables) > 1:
         raise UsageError(f"{path} has such a table on several sheets. Keep one.")
     grid, top = tables[0]
@@ -112,10 +121,10 @@ def read_table(path: Path, required: Columns, optional: Columns) -> list[TableRo
     return rows
 
 
-def _grids(path: Path) -> Iterator[Grid]:
+def _grids(path: Path, content: bytes | None) -> Iterator[Grid]:
     """Each way to see the file as rows of cells: by sheet, or by separator."""
     try:
-        content = path.read_bytes()
+        content = path.read_bytes() if content is None else content
         if path.suffix.lower() in (".xlsx", ".xlsm"):
             import openpyxl
 

@@ -19,8 +19,20 @@ def lesions(
     cohort: Cohort = group(options.cohort),
     *,
     lesions: Annotated[
-        Path, Option(help="A table of z ranges, slice ranges or masks, or a folder of NIfTI masks.")
+        Path,
+        Option(
+            help="A table; or a file, folder or ZIP of DICOM SEG, RTSTRUCT, LIDC-IDRI's XML, "
+            "Lung-PET-CT-Dx's boxes or LUNA16's tables; or a folder of NIfTI masks."
+        ),
     ],
+    structures: Annotated[
+        list[str] | None,
+        Option(
+            "--structure",
+            metavar="NAME",
+            help="A segment or ROI that is a lesion; * stands for any text. Repeat for more.",
+        ),
+    ] = None,
     methods: options.Methods = None,
     ms: options.Ms = None,
     seeds: Annotated[
@@ -35,7 +47,7 @@ def lesions(
     from ctsel.workflows.benchmarks.lesions import benchmark_lesions
 
     recipes = grid(methods or (), ms or (4, 8, 16, 32), settings)
-    finish(benchmark_lesions(session, cohort, lesions, recipes, seeds), show)
+    finish(benchmark_lesions(session, cohort, lesions, structures or (), recipes, seeds), show)
 
 
 def accuracy(

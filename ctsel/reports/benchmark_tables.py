@@ -109,6 +109,8 @@ def _lesions(cells: Sequence[Cell]) -> Iterator[Table]:
             "Percent. A finding must lie on the lesion; a slice through it only keeps it.",
             "A finding on a lesion that nobody marked counts as false.",
         ]
+        if "found_mean" in first:
+            notes.append(f"The mean of the seven, as in LUNA16's score: {first['found_mean']:.1%}.")
         if "n_sized" in first:
             notes.append(
                 f"Diameters of {first['n_sized']:.0f}: {first['size_close']:.0%} within 30%; "

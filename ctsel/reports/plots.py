@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from ctsel.reports.benchmark_tables import method_of
 from ctsel.reports.tables import sorts_scans
-from ctsel.screening.froc import FALSE_RATES
+from ctsel.screening.froc import LUNA16_RATES
 from ctsel.screening.metrics import Flags, Vector, calibration_bins
 from ctsel.screening.thresholds import Band
 from ctsel.store.database import Row
@@ -45,14 +45,14 @@ def lesions_against_m(cells: Sequence[Cell]) -> Figure:
 
 def froc(cell: Cell) -> Figure:
     figure, axes = _plot("Lesions found by the detector", "false findings a scan", "")
+    rates = [rate for rate in LUNA16_RATES if f"found[{rate}]" in cell["metrics"]]
     found, low, high = (
-        [cell["metrics"][f"found[{rate}]{end}"] for rate in FALSE_RATES]
-        for end in ("", "_low", "_high")
+        [cell["metrics"][f"found[{rate}]{end}"] for rate in rates] for end in ("", "_low", "_high")
     )
-    axes.plot(FALSE_RATES, found, "o-")
-    axes.fill_between(FALSE_RATES, low, high, alpha=0.12, linewidth=0)
+    axes.plot(rates, found, "o-")
+    axes.fill_between(rates, low, high, alpha=0.12, linewidth=0)
     axes.set_xscale("log", base=2)
-    axes.set_xticks(FALSE_RATES, list(map(str, FALSE_RATES)))
+    axes.set_xticks(rates, list(map(str, rates)))
     axes.set_ylim(0, 1.02)
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     return figure

@@ -1,5 +1,6 @@
 """Findings scored against lesions, as LUNA16 does: how many are found, at how many false ones."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,6 +12,7 @@ from ctsel.detection.findings import Finding
 from ctsel.scans.coarse import Spacing
 
 FALSE_RATES = (0.25, 0.5, 1, 2, 4)  # false findings a scan
+LUNA16_RATES = (0.125, *FALSE_RATES, 8)  # its score is the mean share found at these
 MIN_RADIUS_MM = 3.0
 SIZE_TOLERANCE = 0.3
 
@@ -20,11 +22,13 @@ class Matching:
     hits: list[Finding | None]
     """For each lesion, the likeliest finding on it."""
     false: list[Finding]
-    """Those on no lesion. A second finding on a lesion is neither true nor false."""
+    """Those on no mark. A second finding on a lesion is neither true nor false."""
 
 
 def lies_on(finding: Finding, lesion: KnownLesion, spacing_mm: Spacing) -> bool:
     """Whether its middle is within the lesion's radius, and within its slices or next to them."""
+    if ball := lesion.ball:
+        return math.dist(finding.position_mm or (), ball.centre_mm) < ball.radius_mm
     if not lesion.slices.start - 1 <= finding.slice_index <= lesion.slices.stop:
         return False
     if lesion.centre is None:

@@ -40,8 +40,8 @@ Listing = tuple[Folder, list[str]]
 class Walk:
     """Iterate for the folders and their file names; what is not entered lands in `entries`."""
 
-    def __init__(self, roots: Sequence[Path]) -> None:
-        self.roots = roots
+    def __init__(self, roots: Sequence[Path], *, enters_output: bool = False) -> None:
+        self.roots, self.skips_output = roots, not enters_output
         self.entries: list[Entry] = []
         self.visited: set[Path] = set()
         self.pending: deque[tuple[Path, int]] = deque()
@@ -54,7 +54,7 @@ class Walk:
                 continue
             if not os.path.lexists(root):
                 zipped.append((_archive_of(root), root))
-            elif any((folder / OUTPUT_MARKER).exists() for folder in root.parents):
+            elif self.skips_output and any((up / OUTPUT_MARKER).exists() for up in root.parents):
                 self.leave(root, Settled(OWN_OUTPUT))
             elif root.is_dir():
                 self.pending.append((root, 0))
@@ -85,7 +85,7 @@ class Walk:
         except OSError as error:
             self.leave(path, ScanError(f"the folder cannot be listed: {cause(error)}."))
             return
-        if any(entry.name == OUTPUT_MARKER for entry in entries):
+        if self.skips_output and any(entry.name == OUTPUT_MARKER for entry in entries):
             self.leave(path, Settled(OWN_OUTPUT))
             return
         entries = [e for e in entries if not (e.name.startswith(CLUTTER) or _is_sidecar(e.path))]
@@ -136,7 +136,7 @@ class Walk:
         for member in members:
             if name := member.rpartition("/")[2]:
                 folders[member.removesuffix(name)].append(name)
-        outputs = tuple(inner for inner, names in folders.items() if OUTPUT_MARKER in names)
+        outputs = tuple(i for i in folders if self.skips_output and OUTPUT_MARKER in folders[i])
         for inner in outputs:
             self.leave(Folder(inner, str(path)).path, Settled(OWN_OUTPUT))
         # In sorted order, whatever a folder holds comes straight after it.

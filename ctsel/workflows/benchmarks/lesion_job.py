@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
 
-from ctsel.annotations.lesions import Annotation, KnownLesion
+from ctsel.annotations.download import Placeable
+from ctsel.annotations.lesions import KnownLesion
 from ctsel.extension.compressor import Context, Selection
 from ctsel.pipeline.compress import apply
 from ctsel.pipeline.compressed import Compressed
@@ -28,14 +29,15 @@ def random(scan: Scan, m: int, context: Context) -> Selection:
 def measure_scan(
     cells: Mapping[int, Recipe],
     seeds: int,
-    annotations: Sequence[Annotation],
+    annotations: Sequence[Placeable],
     workspace: Workspace,
     record: Record,
 ) -> None:
-    lesions = [lesion for annotation in annotations for lesion in annotation.place(workspace.scan)]
+    marks = [mark for annotation in annotations for mark in annotation.place(workspace.scan)]
+    lesions = [mark for mark in marks if mark.counts]
     anatomy = workspace.anatomy
     top, bottom = anatomy.holding
-    found, false = _scored(workspace, lesions)
+    found, false = _scored(workspace, lesions, [mark for mark in marks if not mark.counts])
     for run_id, recipe in cells.items():
         tries = [apply(recipe, workspace)]
         more = range(1, RANDOM_DRAWS if recipe.unregistered else seeds) if tries[0].seeded else ()
@@ -51,21 +53,25 @@ def measure_scan(
         ]
         astray = _mean(outside) if anatomy.found else None
         rows.tables["coverage"] = [
-            {"all_kept": _mean(all_kept), "outside_lungs": astray, "false_findings": false}
+            {
+                "all_kept": _mean(all_kept) if lesions else None,
+                "outside_lungs": astray,
+                "false_findings": false,
+            }
         ]
 
 
 def _scored(
-    workspace: Workspace, lesions: Sequence[KnownLesion]
+    workspace: Workspace, lesions: Sequence[KnownLesion], left_out: Sequence[KnownLesion]
 ) -> tuple[list[tuple[float | None, float | None]], list[float] | None]:
     """The probability and size of the finding on each lesion; the false findings' probabilities."""
-    if not any(lesion.centre for lesion in lesions):
+    if lesions and not any(lesion.centre for lesion in lesions):
         return [(None, None)] * len(lesions), None
     findings = workspace.findings.findings
-    matching = match(findings, lesions, spacing_of(workspace.scan))
+    matching = match(findings, [*lesions, *left_out], spacing_of(workspace.scan))
     found: list[tuple[float | None, float | None]] = [
         (hit.probability, hit.diameter_mm) if hit else (0.0 if lesion.centre else None, None)
-        for lesion, hit in zip(lesions, matching.hits, strict=True)
+        for lesion, hit in zip(lesions, matching.hits, strict=False)
     ]
     return found, [finding.probability for finding in matching.false]
 

@@ -10,17 +10,19 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ctsel.annotations.lesions import read_annotations
+from ctsel.annotations.download import Placeable, read_annotations
 from ctsel.errors import UsageError
 from ctsel.extension.plugin import CompressorPlugin
 from ctsel.files import replacing, unused
 from ctsel.pipeline.recipe import Recipe
-from ctsel.running.cohort import Cohort
+from ctsel.running.cohort import REASONS_SHOWN, Cohort
 from ctsel.running.comparing import compare_cells
 from ctsel.running.loop import each_scan
 from ctsel.running.session import Session
+from ctsel.scans.discovery.search import Found
 from ctsel.scans.problem import Problem
-from ctsel.screening.froc import FALSE_RATES, SIZE_TOLERANCE, threshold
+from ctsel.scans.scan import Scan
+from ctsel.screening.froc import LUNA16_RATES, SIZE_TOLERANCE, threshold
 from ctsel.screening.metrics import Metrics, exact_interval, percentiles, resamples
 from ctsel.store.database import Row
 from ctsel.store.runs import Run
@@ -36,30 +38,22 @@ SIZES = ("under 8 mm", "8 to 20 mm", "20 mm and more")
 
 
 def benchmark_lesions(
-    session: Session, cohort: Cohort, table: Path, recipes: Sequence[Recipe], seeds: int
+    session: Session,
+    cohort: Cohort,
+    path: Path,
+    structures: Sequence[str],
+    recipes: Sequence[Recipe],
+    seeds: int,
 ) -> Run:
-    found = cohort.require_scans(cohort.choose(cohort.find(session)))
-    annotations, unmatched = read_annotations(table, found)
-    if not annotations and found:
-        why = unmatched[0].reason if unmatched else "It holds no lesion."
-        raise UsageError(
-            f"{table} names none of the {len(found)} scans, such as {found[0].id!r}. {why}"
-        )
-    found.skipped += [
-        Problem(s.path, f"{table.name} gives no lesion for it")
-        for s in found
-        if s not in annotations
-    ]
-    found.skipped += unmatched
-    found[:] = [scan for scan in found if scan in annotations]
-    cohort.require_scans(found)
+    found, annotations = _annotated(session, cohort, path, structures)
     is_taken = any(recipe.method == "random" for recipe in recipes)
     chance = CompressorPlugin(name="random (yardstick)" if is_taken else "random", target=random)
     yardsticks = [
         replace(recipes[0], method=chance.name, m=m, options={}, unregistered=chance)
         for m in sorted({recipe.m for recipe in recipes if recipe.m})
     ]
-    shared = {**cohort.options(), "lesions": table.absolute(), "seeds": seeds}
+    shared = {**cohort.options(), "lesions": path.absolute(), "seeds": seeds}
+    shared |= {"structures": list(structures)} if structures else {}
     identity = [recipes[0].identity, list(annotations.values())]
     with session.running(
         "benchmark lesions", shared | grid_options(recipes), grid_plugins(recipes), identity
@@ -85,6 +79,33 @@ def benchmark_lesions(
         compare_cells(run)
         _plot(run)
     return run
+
+
+def _annotated(
+    session: Session, cohort: Cohort, path: Path, structures: Sequence[str]
+) -> tuple[Found, dict[Scan, Sequence[Placeable]]]:
+    """The scans that have annotations, and those."""
+    found = cohort.find(session)
+    every = list(found)
+    cohort.require_scans(cohort.choose(found))
+    read = read_annotations(path, found, structures, others=every, map=session.workers.map)
+    if not read.scans and found:
+        problems = (*read.failed, *read.skipped)[:REASONS_SHOWN]
+        why = "".join(f"\n{'' if p.path == path else f'{p.path}: '}{p.reason}" for p in problems)
+        raise UsageError(
+            f"{path} names none of the {len(found)} scans, such as {found[0].id!r}."
+            + (why or " It holds no lesion.")
+        )
+    refused = {problem.id for problem in read.failed}
+    found.skipped += [
+        Problem(scan.path, f"{path.name} gives no lesion for it")
+        for scan in found
+        if scan not in read.scans and scan.id not in refused
+    ]
+    found.skipped += read.skipped
+    found.failed += read.failed
+    found[:] = [scan for scan in found if scan in read.scans]
+    return cohort.require_scans(found), read.scans
 
 
 def _metrics(lesions: list[Row], scans: list[Row]) -> Metrics:
@@ -117,10 +138,11 @@ def _detection_metrics(lesions: list[Row], scans: list[Row]) -> Metrics:
         return {}
     searched = [scan["false_findings"] for scan in scans if scan["false_findings"] is not None]
     metrics: Metrics = {"n_placed": len(placed)}
-    for rate in FALSE_RATES:
+    for rate in LUNA16_RATES:
         least = threshold([p for false in searched for p in false], len(searched), rate)
         rows = [{**lesion, "found": lesion["found_at"] > least} for lesion in placed]
         metrics |= {f"found_above[{rate}]": least, **_estimate(rows, "found", f"found[{rate}]")}
+    metrics["found_mean"] = float(np.mean([metrics[f"found[{r}]"] or 0 for r in LUNA16_RATES]))
     sizes = [(row["found_diameter_mm"], row["diameter_mm"]) for row in placed]
     if sized := [pair for pair in sizes if all(pair)]:
         measured, marked = np.transpose(sized)

@@ -111,7 +111,7 @@ def frames_of(file: DicomFile, name: str, stamp: tuple[int, ...]) -> Iterator[tu
         row = (
             os.fsencode(name),
             stamp,
-            xxhash.xxh3_64_intdigest(uid, i) if uid else 0,
+            frame_uid(uid, i),
             position,
             _slope(frame),
             _number(frame.get("RescaleIntercept"), math.nan),
@@ -121,6 +121,11 @@ def frames_of(file: DicomFile, name: str, stamp: tuple[int, ...]) -> Iterator[tu
             0,
         )
         yield _layout(encoding, *map(frame.get, _LAYOUT_NAMES)), row
+
+
+def frame_uid(uid: bytes, index: int) -> int:
+    """What stands in `Frames` for a SOP Instance UID and a frame of it, from 0."""
+    return xxhash.xxh3_64_intdigest(uid, index) if uid else 0
 
 
 def as_frames(rows: list[Any]) -> Frames:

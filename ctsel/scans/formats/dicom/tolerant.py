@@ -18,7 +18,7 @@ def rewritten(head: bytes) -> tuple[bytes, int]:
 
     stream, plain, used = io.BytesIO(head), DicomBytesIO(), Dataset()
     plain.is_implicit_VR = plain.is_little_endian = True
-    with _quietly():
+    with quietly():
         dataset = dcmread(stream, stop_before_pixels=True, force=True)
         for tag in dataset.keys() & {*NAMES, *MACROS}:
             used.add(dataset[tag])
@@ -30,7 +30,7 @@ def standard_tags(stream: IO[bytes]) -> list[dict[str, str]]:
     """Each frame's standard tags by keyword, with those in its functional groups."""
     from pydicom import dcmread
 
-    with _quietly():
+    with quietly():
         dataset = dcmread(stream, stop_before_pixels=True, force=True)
         groups = dataset.get("PerFrameFunctionalGroupsSequence")
         dataset.PerFrameFunctionalGroupsSequence = []
@@ -43,7 +43,7 @@ def _flat(dataset: Any) -> dict[str, str]:
 
 
 @contextmanager
-def _quietly() -> Iterator[None]:
+def quietly() -> Iterator[None]:
     """pydicom's warnings quote values, which may be a patient's."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
