@@ -69,6 +69,8 @@ def read_annotations(
     is_table = is_one_file and not outcomes and not path.name.lower().endswith(NO_TABLES)
     if published := luna.tables_among(files, is_given=is_table):
         found.add(*luna.read_luna(*published, index, scans))  # in place of LIDC's own outlines
+        read = {scan.id for scan in found.scans}
+        found.failed = [problem for problem in found.failed if problem.id not in read]
     elif is_table:
         found.add(*read_lesion_table(path, scans))
         return found

@@ -26,7 +26,8 @@ def by_scan(
     matched, skipped = _matched(structures, index)
     every = [one for own in matched.values() for one in own]
     if unclear := [one for one in every if one.role == "unclear" and one.is_drawn]:
-        rest = _names(one for one in every if one.role != "unclear")
+        files = {one.file for one in every}
+        rest = _names(one for one in structures if one.file in files and one.role != "unclear")
         raise UsageError(
             f"It is not plain whether these are lesions: {_names(unclear)} (first in "
             f"{unclear[0].file}). {f'The others are {rest}. ' if rest else ''}"

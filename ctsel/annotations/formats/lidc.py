@@ -20,7 +20,7 @@ def read_lidc(root: Element, _stem: str, wanted: Sequence[str]) -> Iterator[Stru
     header = {child.tag.casefold(): child.text or "" for child in root.iterfind("ResponseHeader/*")}
     reference = Reference(
         frozenset((_text(uid, "."), 0) for uid in root.iter("imageSOP_UID")),
-        frozenset([header["seriesinstanceuid"].strip()]),
+        frozenset(header.get("seriesinstanceuid", "").split()),
     )
     quorum = 0 if wanted else math.ceil(QUORUM * len(sessions))
     # That they read the scan counts, even if they marked nothing.

@@ -45,9 +45,9 @@ class Mark:
     line: str = field(compare=False)
 
     def place(self, scan: Scan) -> list[KnownLesion]:
+        grid = Grid(scan)
         if not self.counts:
             return [self.ball.left_out()]
-        grid = Grid(scan)
         if not len(nearest := grid.nearest(self.ball.centre_mm)):
             raise ScanError(
                 f"the nodule of {self.line} lies outside it. Give the scan as downloaded."
