@@ -17,7 +17,7 @@ from ctsel.errors import ScanError
 from ctsel.scans.scan import Scan
 
 LEAST_MM = 3.0  # a smaller crumb of a structure is no lesion, and nearer marks are of one
-SHARED = 0.5  # of the smaller outline, for two by one reader to be of one lesion
+SHARED = 0.25  # of the smaller outline: two that share more are of one lesion
 
 
 class Region:
@@ -68,13 +68,18 @@ def _regions(structure: Structure, scan: Scan, grid: Grid) -> Iterator[Region]:
     frames, contours = structure.frames, structure.contours
     voxels = covered(frames, grid) if frames else enclosed(contours, grid)
     if len(voxels):
-        for part in [np.unique(voxels, axis=0)] if structure.is_one_lesion else pieces(voxels):
+        for part in [_distinct(voxels, grid)] if structure.is_one_lesion else pieces(voxels):
             yield Region(structure, part, scan, grid)
     elif structure.role == "lesion":
         raise ScanError(
             f"{structure.name!r} of {structure.file} lies outside it. Give the whole scan, or "
             "choose other structures with --structure."
         )
+
+
+def _distinct(voxels: Voxels, grid: Grid) -> Voxels:
+    numbers = np.unique(np.ravel_multi_index(tuple(voxels.T), grid.shape))
+    return np.column_stack(np.unravel_index(numbers, grid.shape))
 
 
 def _groups(regions: list[Region]) -> list[list[Region]]:

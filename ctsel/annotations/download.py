@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
+from ctsel.annotations.assignment import by_scan
 from ctsel.annotations.formats import luna
 from ctsel.annotations.formats.files import read_files
 from ctsel.annotations.formats.table import read_lesion_table, read_masks
 from ctsel.annotations.lesions import KnownLesion
 from ctsel.annotations.references import Index
-from ctsel.annotations.sorting import by_scan
 from ctsel.annotations.structures import Structure
 from ctsel.errors import ScanError, UsageError
 from ctsel.scans.discovery.search import FILES_A_JOB, Map
@@ -35,6 +35,8 @@ class Annotated:
     """A scan in which its readers found nothing is here too."""
     skipped: list[Problem] = field(default_factory=list)
     failed: list[Problem] = field(default_factory=list)
+    files: set[Path] = field(default_factory=set)
+    """Those that hold structures."""
 
     def add(self, scans: Mapping[Scan, Sequence[Placeable]], skipped: list[Problem]) -> None:
         self.scans |= scans
@@ -58,6 +60,7 @@ def read_annotations(
     if structures and not outcomes:
         raise UsageError(f"{path} holds no SEG or RTSTRUCT for --structure to choose from.")
     marked = [one for one in outcomes if isinstance(one, Structure)]
+    found.files = {structure.file for structure in marked}
     outlines, skipped, refused = by_scan(marked, index, structures)
     found.add({scan: [one] for scan, one in outlines.items()}, skipped)
     found.failed += [*(one for one in outcomes if isinstance(one, Problem)), *refused]

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from ctsel.reports.tables import Table, gain_table, number
+from ctsel.scans.problem import count
 from ctsel.store.rows import Cell, Summary
 
 STAGES_NOTE = (
@@ -85,7 +86,7 @@ def _lesions(cells: Sequence[Cell]) -> Iterator[Table]:
     if any(cell["metrics"]["contrast"] is not None for cell in cells):
         names["contrast"] = "contrast left"
     yield Table(
-        f"{first['n_lesions']:.0f} lesions in {first['n_scans']:.0f} scans",
+        f"{count(int(first['n_lesions']), 'lesion')} in {count(int(first['n_scans']), 'scan')}",
         ["m", "method", *names.values()],
         [[*_name(cell), *(estimate(cell, name) for name in names)] for cell in cells],
         [
@@ -120,7 +121,7 @@ def _lesions(cells: Sequence[Cell]) -> Iterator[Table]:
             [rate, estimate(cells[0], f"found[{rate}]"), f"{first[f'found_above[{rate}]']:.2f}"]
             for rate in rates
         ]
-        title = f"{first['n_placed']:.0f} lesions sought by the detector"
+        title = f"{count(int(first['n_placed']), 'lesion')} sought by the detector"
         yield Table(title, ["false findings a scan", "found", "probability above"], rows, notes)
 
 

@@ -13,6 +13,7 @@ from ctsel.scans.coarse import Spacing
 
 FALSE_RATES = (0.25, 0.5, 1, 2, 4)  # false findings a scan
 LUNA16_RATES = (0.125, *FALSE_RATES, 8)  # its score is the mean share found at these
+LUNA16_MAX_FINDINGS = 100  # of a scan, the likeliest
 MIN_RADIUS_MM = 3.0
 SIZE_TOLERANCE = 0.3
 
@@ -42,6 +43,8 @@ def match(
     findings: Sequence[Finding], lesions: Sequence[KnownLesion], spacing_mm: Spacing
 ) -> Matching:
     """A lesion with no place in the plane cannot be hit, and no finding in its slices is false."""
+    if all(lesion.ball for lesion in lesions):
+        findings = sorted(findings, key=lambda f: -f.probability)[:LUNA16_MAX_FINDINGS]
     on = [[f for f in findings if lies_on(f, lesion, spacing_mm)] for lesion in lesions]
     hits = [
         max(found, key=lambda f: f.probability) if found and lesion.centre else None

@@ -104,6 +104,19 @@ def test_tables_that_leave_doubt_are_refused(tables, message):
         read()
 
 
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("annotations.csv", HEADER), ("annotations_excluded.csv", ""), ("annotations.csv", "a,b\n")],
+)
+def test_a_table_that_came_empty_is_not_passed_over(name, text):
+    write_mhd(1)
+    for table in ("annotations.csv", "annotations_excluded.csv"):
+        write_table(table, (1, -160, 50, -280, 4))
+    Path(name).write_text(text)
+    with pytest.raises(UsageError, match=f"{name} (needs|holds no lesions)"):
+        read()
+
+
 def test_scans_without_nodules_count_towards_the_false_findings():
     places = []
     for number in (1, 2, 3):  # each has a nodule: a true one, an excluded one and an unmarked one

@@ -28,6 +28,7 @@ from tests.annotations.marking import (
     rtstruct,
     seg,
 )
+from tests.commands import ctsel_json, refusal
 from tests.writers import enhanced
 
 pytestmark = pytest.mark.usefixtures("workdir")
@@ -197,8 +198,21 @@ def test_the_question_lists_the_names_but_not_the_patients_and_structure_answers
     rois = {"Kowalski ROI_1": around(slices), "Heart": [], "GTV2": around(slices)[:1]}
     rtstruct("a.dcm", slices, rois, PatientName="Kowalski^Jan")
     for structures, message in [([], "It is not plain"), (["GTV"], "No structure is named 'GTV'")]:
-        with pytest.raises(UsageError, match=f"{message}.*'ROI_1'.*'Heart', 'GTV2'") as refusal:
+        with pytest.raises(UsageError, match=f"{message}.*'ROI_1'.*'Heart', 'GTV2'") as error:
             read(".", *structures)
-        assert "Kowalski" not in str(refusal.value)
+        assert "Kowalski" not in str(error.value)
     _, found, left_out = marks(".", "*roi_1")
     assert ([one.name for one in found], [one.name for one in left_out]) == (["ROI_1"], ["GTV2"])
+
+
+def test_the_command_asks_and_takes_the_answer_and_one_bad_scan_stops_no_other():
+    slices, other = ct("a"), ct("b", seed=1)
+    rtstruct("a/rs.dcm", slices, {"ROI_1": around(slices), "Heart": around(slices)})
+    rtstruct("b/rs.dcm", other, {"ROI_1": [(one, points + 500) for one, points in around(other)]})
+    command = ("benchmark", "lesions", ".", "--lesions", ".", "--range", "scan", "--method", "ess")
+    assert "'ROI_1'" in refusal(*command)
+    result = ctsel_json(*command, "-m", 4, "--structure", "roi_1", code=1)
+    metrics = result["cells"][0]["metrics"]
+    assert (metrics["n_lesions"], metrics["kept"]) == (1, 1)
+    assert ["lies outside" in problem["reason"] for problem in result["failed"]] == [True]
+    assert not result["skipped"]

@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from ctsel.annotations.lesions import KnownLesion
+from ctsel.annotations.lesions import Ball, KnownLesion
 from ctsel.screening.froc import match, share_found
 
 SPACING = (2.5, 2.0, 2.0)
@@ -27,6 +27,13 @@ def test_a_finding_must_lie_on_the_lesion_and_not_just_in_its_slices():
 def test_a_lesion_with_no_place_is_not_hit_and_makes_no_finding_false():
     matching = match([finding(0.9, 12, 5)], [KnownLesion("1", "", 20, range(10, 15))], SPACING)
     assert (matching.hits, matching.false) == ([None], [])
+
+
+def test_luna16_takes_only_the_likeliest_hundred_findings():
+    findings = [SimpleNamespace(probability=n / 200, position_mm=(0, 0, 9 * n)) for n in range(102)]
+    nodule = KnownLesion("1", "", 6, range(1), centre=(0, 0), ball=Ball((0, 0, 9), 3))
+    matching = match(findings, [nodule], SPACING)
+    assert (matching.hits, len(matching.false)) == ([None], 100)
 
 
 @pytest.mark.parametrize(("rate", "share"), [(0.25, 0.25), (0.5, 0.5), (1, 0.5), (2, 0.75)])

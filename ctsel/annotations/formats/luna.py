@@ -25,9 +25,11 @@ COLUMNS = {
     "scan": ("seriesuid", "series_instance_uid"),
     **dict.fromkeys([*AXES, "diameter_mm"], ()),
 }
+NEEDED = "seriesuid, coordX, coordY, coordZ and diameter_mm"
 OF_OTHER_TABLES = dict.fromkeys(["probability", "z_min_mm", "first_slice", "slice_min", "mask"], ())
 BESIDE = ("*.csv", "*.tsv", "*.xlsx", "evaluationScript*")
 TABLE = re.compile(r".*annotation.*\.(csv|tsv|xlsx)", re.IGNORECASE)
+OWN_NAME = re.compile(r"annotations(_excluded)?\.\w+", re.IGNORECASE)
 EXCLUDED = re.compile("exclu", re.IGNORECASE)
 SCAN_LIST = "seriesuids.csv"
 UID = re.compile(r"\d+(?:\.\d+){3,}")
@@ -63,11 +65,17 @@ class Mark:
 
 def tables_among(files: list[File], *, is_given: bool) -> tuple[Tables, list[File]] | None:
     """The tables and the lists of scans. One that `is_given` by itself may have any name."""
-    tables = _tables(file for file in files if is_given or TABLE.fullmatch(file[1]))
-    if tables and is_given:
+    named = [file for file in files if is_given or TABLE.fullmatch(file[1])]
+    if not (tables := _tables(named)):
+        return None
+    if is_given:
         files = _beside(files[0][0])
-        tables |= _tables(f for f in files if TABLE.fullmatch(f[1]) and EXCLUDED.search(f[1]))
-    return (tables, [file for file in files if file[1].lower() == SCAN_LIST]) if tables else None
+        named = [file for file in files if TABLE.fullmatch(file[1]) and EXCLUDED.search(file[1])]
+        tables |= _tables(named)
+    for folder, name in named:
+        if OWN_NAME.fullmatch(name) and folder.path / name not in tables:
+            raise UsageError(f"{folder.path / name} needs {NEEDED}. Download it again.")
+    return tables, [file for file in files if file[1].lower() == SCAN_LIST]
 
 
 def _beside(folder: Folder) -> list[File]:
@@ -93,7 +101,7 @@ def read_luna(
     tables: Tables, lists: Iterable[File], index: Index, scans: Sequence[Scan]
 ) -> tuple[dict[Scan, list[Mark]], list[Problem]]:
     """The marks of each scan that was read for the tables, even if it has none."""
-    first = next((path for path in tables if not EXCLUDED.search(path.name)), None)
+    first = next((path for path in tables if tables[path] and not EXCLUDED.search(path.name)), None)
     if first is None:
         raise UsageError(f"{min(tables)} holds no lesions. Give annotations.csv, or their folder.")
     marks: dict[str, list[Mark]] = defaultdict(list)
@@ -130,7 +138,7 @@ def read_luna(
 def _mark(row: TableRow, *, counts: bool) -> Mark:
     x, y, z, diameter_mm = (row.number(column) for column in (*AXES, "diameter_mm"))
     if x is None or y is None or z is None or diameter_mm is None or not row["scan"]:
-        raise UsageError(f"{row.where} needs seriesuid, coordX, coordY, coordZ and diameter_mm.")
+        raise UsageError(f"{row.where} needs {NEEDED}.")
     if counts and diameter_mm <= 0:
         raise UsageError(
             f"{row.where}: a nodule cannot measure {diameter_mm:g} mm. If these are the excluded "

@@ -70,7 +70,9 @@ def _scored(
     findings = workspace.findings.findings
     matching = match(findings, [*lesions, *left_out], spacing_of(workspace.scan))
     found: list[tuple[float | None, float | None]] = [
-        (hit.probability, hit.diameter_mm) if hit else (0.0 if lesion.centre else None, None)
+        (hit.probability, None if lesion.ball else hit.diameter_mm)
+        if hit
+        else (0.0 if lesion.centre else None, None)
         for lesion, hit in zip(lesions, matching.hits, strict=False)
     ]
     return found, [finding.probability for finding in matching.false]

@@ -1,5 +1,6 @@
 """How many known lesions each method keeps."""
 
+import re
 from bisect import bisect
 from collections import defaultdict
 from collections.abc import Sequence
@@ -33,6 +34,7 @@ from ctsel.workflows.benchmarks.lesion_job import measure_scan, random
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+OUTLINES = re.compile("modality (SEG|RTSTRUCT)")
 SIZE_LIMITS_MM = (8, 20)
 SIZES = ("under 8 mm", "8 to 20 mm", "20 mm and more")
 
@@ -96,6 +98,10 @@ def _annotated(
             f"{path} names none of the {len(found)} scans, such as {found[0].id!r}."
             + (why or " It holds no lesion.")
         )
+    homes = read.files | {file.parent for file in read.files}  # no scans, but not skipped either
+    found.skipped = [
+        p for p in found.skipped if not (p.path in homes and OUTLINES.search(p.reason))
+    ]
     refused = {problem.id for problem in read.failed}
     found.skipped += [
         Problem(scan.path, f"{path.name} gives no lesion for it")
