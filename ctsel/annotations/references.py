@@ -1,6 +1,5 @@
 """Which scan a structure was drawn on. Its UIDs decide, and nothing is guessed."""
 
-import os
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
@@ -12,10 +11,9 @@ from ctsel.annotations.contours import Contour
 from ctsel.annotations.structures import Reference, Structure
 from ctsel.errors import ScanError
 from ctsel.scans.formats.dicom.header import frame_uid
-from ctsel.scans.formats.dicom.source import DicomSource
+from ctsel.scans.formats.dicom.source import DicomSource, open_file
 from ctsel.scans.formats.dicom.tolerant import standard_tags
 from ctsel.scans.formats.extensions import bare
-from ctsel.scans.problem import reading
 from ctsel.scans.scan import Scan
 
 SAME_Z_MM = 0.1
@@ -109,6 +107,5 @@ def _frame_of_reference(scan: Scan) -> str | None:
     """Seldom needed, so the quick walk over the headers does not keep it."""
     assert isinstance(scan.source, DicomSource)
     frame = scan.source.frames[0]
-    name = os.fsdecode(frame["name"])
-    with reading(name), scan.source.pieces[frame["piece"]].folder.open(name) as stream:
+    with open_file(scan.source.pieces[frame["piece"]], frame) as stream:
         return standard_tags(stream)[0].get("FrameOfReferenceUID") or None
