@@ -41,9 +41,8 @@ def test_features_match_the_cpus(weights):
 
 
 def test_compress_takes_the_gpu_by_itself(weights, cohort):
-    result = json.loads(
-        finished(start("compress", cohort, "--weights", weights, "--format", "none", "--json"))[0]
-    )
+    options = "--method", "css", "--weights", weights, "--format", "none", "--json"
+    result = json.loads(finished(start("compress", cohort, *options))[0])
     assert (result["device"], len(result["scans"])) == ("cuda", 48)
 
 

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from ctsel.scans.imaging import hounsfield
+from ctsel.scans.imaging import hounsfield, looked_up
 from ctsel.scans.lungs import SURELY_TISSUE_HU, Lungs
 from ctsel.scans.scan import Pixels, Scan
 
@@ -43,7 +43,7 @@ class Chest:
         low, high = np.rint(_bounds_mm(lungs) / spacing).astype(int)
         hu = detail[tuple(map(slice, low, high))]
         if hu.dtype == np.uint8:
-            hu = _grey_to_hounsfield(lungs)[hu]
+            hu = looked_up(hu, _grey_to_hounsfield(lungs))
         elif lungs.masked:
             hu = np.where(hu <= lungs.volume.min(), np.int16(MUSCLE_HU), hu)
         return cls(hu, spacing, low * spacing)
@@ -65,8 +65,9 @@ class Chest:
             weights.append((tent / tent.sum(axis=1, keepdims=True)).astype(np.float32))
             box.append(slice(low, high))
         along, down, across = weights
-        crop = self.hu[tuple(box)].astype(np.float32)
-        return down @ (along @ crop.reshape(len(crop), -1)).reshape(-1, *crop.shape[1:]) @ across.T
+        # Plane by plane: for one large product BLAS would wake its threads, which then spin.
+        planes = down @ self.hu[tuple(box)].astype(np.float32) @ across.T
+        return (along @ planes.swapaxes(0, 1)).swapaxes(0, 1)
 
 
 def shade(hu: Floats) -> NDArray[np.uint8]:

@@ -27,7 +27,7 @@ def what_is_missing(scan: Scan, lungs: Lungs) -> str | None:
     first, last = (holding[0], holding[-1]) if lungs.masked else (0, len(area) - 1)
     wide = np.flatnonzero(area > MAX_AREA_AT_AN_END * area.max())
     sample = lungs.volume[slice(wide[0], wide[-1] + 1) if lungs.masked else slice(None), ::3, ::3]
-    if blank := np.count_nonzero(sample.max(axis=(1, 2)) == sample.min(axis=(1, 2))):
+    if blank := np.count_nonzero(np.ptp(sample.reshape(len(sample), -1), axis=1) == 0):
         return f"part of it is blank ({blank} of {len(area)} slices)"
     # Air between raised arms or in the bowel may pass for lung, but lies beyond a narrowing.
     middle = int(np.searchsorted(area.cumsum(), area.sum() / 2))

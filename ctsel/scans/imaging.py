@@ -27,7 +27,12 @@ def hounsfield(pixels: Pixels) -> Pixels:
     """Hounsfield units. For grey levels they are a guess: the lung window, undone."""
     if pixels.dtype != np.uint8:
         return pixels
-    return np.rint(np.arange(256) / GREY_PER_HU + BLACK_HU).astype(np.int16)[pixels]
+    return looked_up(pixels, np.rint(np.arange(256) / GREY_PER_HU + BLACK_HU).astype(np.int16))
+
+
+def looked_up(grey: Pixels, table: Pixels) -> Pixels:
+    """`table[grey]`, several times as fast."""
+    return cv2.LUT(grey.reshape(-1, grey.shape[-1]), table).reshape(grey.shape)
 
 
 def resize(pixels: Pixels, rows: int, columns: int) -> Pixels:

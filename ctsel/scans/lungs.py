@@ -97,7 +97,10 @@ def find_lungs(scan: Scan) -> Lungs:
     near = _grown(lungs)
     near[:, 0] = lungs[:, 1 % len(lungs[0])]  # in the tall image, it lies below the slice before
     near = resize(near.view(np.uint8), *volume.shape[1:])
-    mask = near.view(bool)[np.arange(len(volume)) // stride] & (volume < tissue_hu + AERATED_HU)
+    mask = volume < tissue_hu + AERATED_HU
+    for first in range(stride):
+        planes = mask[first::stride]
+        planes &= near.view(bool)[: len(planes)]
     if masked:
         mask &= volume > blank_hu
     found = bool(mask.any())
