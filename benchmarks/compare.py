@@ -42,6 +42,7 @@ from ctsel.screening.network import Network
 from ctsel.screening.schedule import Training
 from ctsel.workflows.benchmarks.untrained import write_untrained
 from ctsel.workflows.compress import compress
+from ctsel.workflows.report import report
 from ctsel.workflows.triage.command import Request, triage
 
 Timer = Callable[[], float]
@@ -71,6 +72,7 @@ class Bench:
         """Each path, with a maker of its timers: ctsel's names start with `ctsel`."""
         for encoding, n in ("dicom", 260), ("dicom", 64), ("nifti", 260), ("png", 260):
             yield f"built-in model, {encoding}, {n} slices", partial(self.built_in, encoding, n)
+        yield "triage with exports and its report, dicom, 260 slices", self.exporting
         for method, n in ("focus", 260), ("focus", 130), ("css", 260), ("full", 260):
             yield f"files to probability, {method}, {n} slices", partial(self.screening, method, n)
         plain_css = partial(peers.css, device=self.session.device)
@@ -108,6 +110,18 @@ class Bench:
             "ctsel": self._command(partial(self._triage, folder, None), folder),
             "ctsel predict_all": timer(lambda: model.predict_all(ctsel.find_scans(folder)), count),
             "SimpleITK, only reading": self._each(peers.read_sitk, folder, 3),
+        }
+
+    def exporting(self) -> dict[str, Timer]:
+        folder = self.cohort(260, "dicom")
+
+        def everything() -> None:
+            self._triage(folder, None, ("nifti", "slicer", "dicom"))
+            report(self.session, None, None)
+
+        return {
+            "ctsel": self._command(everything, folder),
+            "triage alone": self._command(partial(self._triage, folder, None), folder),
         }
 
     def screening(self, method: str, n: int) -> dict[str, Timer]:
@@ -185,10 +199,10 @@ class Bench:
         )
         return {"ctsel": timer(epoch, count), "peer": timer(plain, count)}
 
-    def _triage(self, folder: Path, model: Path | None) -> None:
+    def _triage(self, folder: Path, model: Path | None, export: tuple[str, ...] = ()) -> None:
         cohort = Cohort([str(folder)])
         screening = Screening.of(self.session, cohort, model, None, None, need_labels=False)
-        self._check(triage(self.session, Request(), screening))
+        self._check(triage(self.session, Request(export=export), screening))
 
     def _write_cohort(self, n: int, encoding: str, count: int | None = None) -> Path:
         folder = Path(next(FRESH)).absolute()
@@ -218,7 +232,7 @@ class Bench:
         return timer(lambda: list(_pool().map(partial(_discarding, job), paths)), len(paths))
 
     def _check(self, run: Any) -> None:
-        if failed := run.select("results", status="failed"):
+        if failed := run.select("results", status="failed") or run.details.get("not_exported"):
             raise SystemExit(failed[0]["reason"])
 
 

@@ -10,7 +10,7 @@ from ctsel.exports.output import KEY_IMAGES, file_names
 from ctsel.exports.screened import RESEARCH, Screened
 from ctsel.scans.discovery.walk import OUTPUT_MARKER
 from ctsel.scans.scan import Scan
-from ctsel.store.rows import Finding, picked
+from ctsel.store.rows import FINDING_FACTS, picked
 
 SEGMENTATION, REPORT, LEGEND = "segmentation.dcm", "report.dcm", "result.json"
 
@@ -78,13 +78,14 @@ def _add(files: Path, folder: Path) -> None:
 
 
 def _write_legend(screened: Screened, path: Path) -> None:
-    names = [name for name in Finding.__annotations__ if name != "outline"]
     legend = {
         "id": screened.scan.id,
         **picked(screened.verdict._asdict(), "decision", "reason", "note"),
         "probability": screened.probability,
         "opacity": screened.found.opacity,
-        "findings": [{"label": n, **picked(f, *names)} for n, f in screened.findings.items()],
+        "findings": [
+            {"label": n, **picked(f, *FINDING_FACTS)} for n, f in screened.findings.items()
+        ],
         "notice": RESEARCH,
     }
     path.write_text(json.dumps(legend, indent=1))

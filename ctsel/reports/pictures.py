@@ -73,7 +73,7 @@ def pictures_of(
     large, small = Painter(scan, room.finding_pixels), Painter(scan, room.slice_pixels)
 
     def findings_in(index: int) -> list[Finding]:
-        return [finding for finding in findings if finding["slice_index"] == index]
+        return [seen for finding in findings if (seen := _as_seen_in(index, finding))]
 
     def of_finding(finding: Finding) -> Picture:
         plane, outline = pixels[finding["slice_index"]], _outline(finding)
@@ -135,6 +135,16 @@ def _kept(indices: Sequence[int], key_slices: Sequence[int], most: int) -> list[
     return sorted(
         heaviest + [others[(2 * i + 1) * len(others) // (2 * count)] for i in range(count)]
     )
+
+
+def _as_seen_in(index: int, finding: Finding) -> Finding | None:
+    """With the outline and the middle that it has in this slice."""
+    if finding["slice_index"] == index:
+        return finding
+    if not (borders := (finding.get("sections") or {}).get(str(index))):
+        return None
+    row, column = np.mean(max(borders, key=len), axis=0).tolist()
+    return {**finding, "outline": borders, "row": row, "column": column}
 
 
 def _outline(finding: Finding) -> Outline:

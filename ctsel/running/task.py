@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ctsel.detection.diffuse import worst_slices
+from ctsel.detection.findings import Finding as Detected
 from ctsel.detection.findings import Findings
 from ctsel.errors import PluginError, ScanError, is_expected
 from ctsel.pipeline.cache import Cache
@@ -14,6 +15,7 @@ from ctsel.pipeline.compressed import Compressed
 from ctsel.pipeline.workspace import Workspace
 from ctsel.scans.scan import Scan
 from ctsel.store.rows import Finding, Result, RunRow, Slice, Tables
+from ctsel.store.wording import WORTH_NAMING
 
 
 @dataclass
@@ -45,7 +47,8 @@ class Rows:
 
     def detection(self, scan: Scan, found: Findings) -> None:
         images = scan.image_numbers() if found.findings else []
-        self.result |= {"opacity": found.opacity, "worst_slices": worst_slices(found)}
+        self.result |= {"opacity": found.opacity, "worst_slices": (worst := worst_slices(found))}
+        pictured = {round(row["place"]) for row in self.tables.get("slices", ())} | {*dict(worst)}
         self.tables["findings"] = [
             Finding(
                 probability=one.probability,
@@ -59,10 +62,19 @@ class Rows:
                 volume_ml=one.volume_ml,
                 mean_hu=one.mean_hu,
                 side=one.side,
-                outline=[border.round(1).tolist() for border in one.contours(one.slice_index)],
+                outline=_borders(one, one.slice_index),
+                sections={
+                    str(index): borders
+                    for index in sorted(pictured - {one.slice_index})
+                    if one.probability >= WORTH_NAMING and (borders := _borders(one, index))
+                },
             )
             for one in found.findings
         ]
+
+
+def _borders(finding: Detected, index: int) -> list[list[list[float]]]:
+    return [border.round(1).tolist() for border in finding.contours(index)]
 
 
 @dataclass

@@ -124,6 +124,10 @@ class Finding(TypedDict):
     mean_hu: float
     side: str
     outline: list[list[list[float]]]  # its closed borders in that slice, as (row, column) points
+    sections: dict[str, list[list[list[float]]]] | None  # the same in other pictured slices
+
+
+FINDING_FACTS = [name for name in Finding.__annotations__ if name not in ("outline", "sections")]
 
 
 class Timing(TypedDict):

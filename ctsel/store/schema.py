@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from ctsel.store import rows
 
-REVISION = "0002"
+REVISION = "0003"
 APPLICATION_ID = 0x6374736C  # "ctsl"
 
 

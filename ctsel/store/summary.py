@@ -1,12 +1,20 @@
 """A run, read back for display."""
 
 from ctsel.store.queries import by_scan, scan_rows
-from ctsel.store.rows import Cell, Finding, ScanRow, ScanSummary, Slice, Summary, picked
+from ctsel.store.rows import (
+    FINDING_FACTS,
+    Cell,
+    Finding,
+    ScanRow,
+    ScanSummary,
+    Slice,
+    Summary,
+    picked,
+)
 from ctsel.store.runs import Run
 
 SETTINGS = ("command", "status", "method", "m", "range", "encoder", "classifier", "seed", "device")
 PREDICTED = ("patient", "fold", "label", "probability", "predicted", "key_slices", "left_out")
-OF_FINDINGS = [name for name in Finding.__annotations__ if name != "outline"]
 OF_SLICES = {"indices": "slice_index", "positions_mm": "position_mm", "reasons": "reason"}
 
 
@@ -43,5 +51,5 @@ def _scan(row: ScanRow, kept: list[Slice], found: list[Finding]) -> ScanSummary:
     if row["decision"]:
         scan |= picked(row, "decision", "reason") | {"read": row["answer"]}
     if row["opacity"] is not None:
-        scan |= {"opacity": row["opacity"], "findings": [picked(f, *OF_FINDINGS) for f in found]}
+        scan |= {"opacity": row["opacity"], "findings": [picked(f, *FINDING_FACTS) for f in found]}
     return scan | (row["findings"] or {})

@@ -174,3 +174,14 @@ def test_any_finding_on_any_grid_is_drawn(shape, place, mm, spacing):
     image = pictures_of(scan, Evidence(kept(0), [one]), ROOM).findings[0].image
     assert image.height == 256
     assert 514 < image.width <= 516 + 512
+
+
+def test_every_likely_finding_that_reaches_into_a_kept_slice_is_drawn_and_named(scan):
+    one, other = finding(4), finding(6, p=0.8, column=170.0, mm=12.0)
+    for each in one, other:
+        each["sections"] = {"5": each["outline"]}
+    slices = kept(5, reason="solid, 20 mm, p = 0.90", mark=(60, 70, 10)) + kept(8)
+    both, neither = pictures_of(scan, Evidence(slices, [one, other]), ROOM).kept
+    assert set(accent(both.image)[:, 1] < both.image.width / 2) == {True, False}
+    assert both.detail == "solid, 20 mm, p = 0.90; solid, 12 mm, p = 0.80"
+    assert not len(accent(neither.image))
