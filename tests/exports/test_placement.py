@@ -111,9 +111,9 @@ def test_a_stack_s_labels_follow_its_files_and_claim_no_place(workdir, step):
 @pytest.mark.parametrize("files", [1, 2])
 def test_the_frames_of_an_enhanced_ct_are_named_in_any_order(workdir, files):
     slices, mask = slices_of(), posed()[1]
-    orders = list(
-        map(np.random.default_rng(0).permutation, np.split(np.arange(len(slices)), files))
-    )
+    orders = np.split(np.arange(len(slices))[::-1], files)
+    if files == 1:
+        np.random.default_rng(0).shuffle(orders[0])
     stored = [enhanced([slices[i] for i in order]) for order in orders]
     _, folder = exported(save_dicom("s", stored), formats=["dicom"])
     check_with_dciodvfy(folder)

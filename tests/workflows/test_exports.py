@@ -131,7 +131,7 @@ def test_a_full_disk_leaves_no_part_and_the_run_goes_on_from_there(workdir, monk
 
     monkeypatch.setattr(markups, "write", until_full)
     assert "No space" in refusal(*command, code=1)
-    assert [folder.name[:2] for folder in Path("exports-1").iterdir()] == ["a-"]
+    assert sorted(entry.name[:2] for entry in Path("exports-1").iterdir()) == [".c", "a-"]
     summary = ctsel_json(*command)
     assert (summary["run"], written) == (1, ["a", "b", "b"])
     assert all(Path(scan["output"], markups.FILE).exists() for scan in summary["scans"])
@@ -149,7 +149,7 @@ def test_a_changed_scan_or_detector_is_not_given_an_old_decision(workdir):
     reasons = {one["id"]: one["reason"] for one in summary["not_exported"]}
     assert "it has changed" in reasons["a"] and "moved" in reasons["b"]
     assert "detector has changed" in reasons["c"]
-    assert not tree("exports-2")
+    assert not list(Path("exports-2").glob("*/*"))
 
 
 def test_a_model_without_the_detector_exports_the_band_that_a_rate_has_set(model):

@@ -1,13 +1,14 @@
 """A DICOM scan's stored planes, as the images and frames that other objects refer to."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from contextlib import AbstractContextManager
+from typing import IO, NamedTuple
 
 import numpy as np
 from pydicom import Dataset
 
 from ctsel.errors import ScanError
-from ctsel.exports.dicom.source_header import UIDS, source_header
+from ctsel.exports.dicom.source_header import UIDS, reference_header, source_header
 from ctsel.exports.screened import reader_of
 from ctsel.scans.formats.dicom.source import DicomSource, open_file
 from ctsel.scans.scan import Scan
@@ -38,18 +39,23 @@ class Images:
 
     def __getitem__(self, plane: int) -> Image:
         frame = self.source.frames[plane]
-        if (file := (int(frame["piece"]), frame["name"])) not in self._headers:
-            self._headers[file] = self.header(plane, whole=False)
-        several = int(self._headers[file].get("NumberOfFrames") or 1) > 1
-        return Image(self._headers[file], int(frame["instance"]) + 1 if several else None)
-
-    def header(self, plane: int, *, whole: bool = True) -> Dataset:
-        frame = self.source.frames[plane]
-        with open_file(self.source.pieces[frame["piece"]], frame) as stream:
-            header = source_header(stream, whole=whole)
-        if not all(map(header.get, UIDS)):
+        if (name := (int(frame["piece"]), frame["name"])) not in self._headers:
+            with self._open(plane) as stream:
+                self._headers[name] = reference_header(stream)
+        if not all(map((header := self._headers[name]).get, UIDS)):
             raise ScanError(NO_UIDS)
+        return Image(header, int(frame["instance"]) + 1 if header.NumberOfFrames > 1 else None)
+
+    def header(self, plane: int) -> Dataset:
+        """With its patient and its study."""
+        with self._open(plane) as stream:
+            header = source_header(stream)
+        header.update(self[plane].header)
         return header
+
+    def _open(self, plane: int) -> AbstractContextManager[IO[bytes]]:
+        frame = self.source.frames[plane]
+        return open_file(self.source.pieces[frame["piece"]], frame)
 
     def planes_at(self, voxels: Iterable[tuple[int, int, int]]) -> list[int]:
         """The planes that hold these (slice, row, column)."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from importlib.metadata import version
-from typing import Any
 
 from highdicom import sr
 from highdicom.coding_schemes import CodingSchemeIdentificationItem
@@ -35,15 +34,8 @@ APART = "The model does not use ctsel's detector, so its decision does not rest 
 def measurement_report(
     screened: Screened, images: Images, header: Dataset, outlines: Dataset | None
 ) -> Dataset:
-    groups: list[Any] = [_whole_scan(screened, images[0])]
-    evidence = [header]
-    if outlines:
-        shown = [
-            images[plane] for plane in images.planes_at(map(middle, screened.findings.values()))
-        ]
-        for (number, finding), image in zip(screened.findings.items(), shown, strict=True):
-            groups.append(_finding(number, finding, image, outlines))
-        evidence += [outlines, *(image.header for image in shown)]
+    shown = [images[plane] for plane in images.planes_at(map(middle, screened.findings.values()))]
+    evidence = [header, *(image.header for image in shown), *([outlines] if outlines else [])]
     model = f"model {screened.verdict.model[:12]}"
     device = sr.DeviceObserverIdentifyingAttributes(
         uid_of("device"), name="ctsel (research software)", model_name=model
@@ -52,15 +44,21 @@ def measurement_report(
     content = sr.MeasurementReport(
         sr.ObservationContext(observer_device_context=observer),
         codes.LN.CTUnspecifiedBodyRegion,
-        groups,
+        [_whole_scan(screened, images[0])],
     )
-    return sr.ComprehensiveSR(
+    report = sr.ComprehensiveSR(
         evidence,
         content[0],
         is_complete=True,
         coding_schemes=[CodingSchemeIdentificationItem(OWN, name="ctsel")],
         **made_by_ctsel(f"report: {screened.verdict.decision}", SERIES_NUMBER, screened.id),
     )
+    if outlines:  # added last, since highdicom copies and searches what it is given several times
+        for (number, finding), image in zip(screened.findings.items(), shown, strict=True):
+            report.ContentSequence[-1].ContentSequence.extend(
+                _finding(number, finding, image, outlines)
+            )
+    return report
 
 
 def _whole_scan(screened: Screened, image: Image) -> sr.MeasurementsAndQualitativeEvaluations:

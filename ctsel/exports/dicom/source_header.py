@@ -18,6 +18,9 @@ from pydicom import DataElement, Dataset
 from pydicom.uid import CTImageStorage
 from pydicom.valuerep import DA, TM, validate_value
 
+from ctsel.scans.formats.dicom.file import DicomFile, text
+from ctsel.scans.limits import MAX_HEADER_BYTES
+
 UIDS = ("SOPInstanceUID", "SeriesInstanceUID", "StudyInstanceUID")
 UTF_8 = "ISO_IR 192"
 TEXT_VRS = {"SH", "LO", "ST", "LT", "UC", "UT", "PN"}
@@ -31,9 +34,9 @@ QUALIFIERS = (
     *("IssuerOfPatientID", "IssuerOfPatientIDQualifiersSequence"),
     *("IssuerOfAccessionNumberSequence", "StudyDescription"),
 )
-OF_A_REFERENCE = (*UIDS, "SOPClassUID", "NumberOfFrames", "Rows", "Columns")
+HEAD_BYTES = 8192
 # highdicom would copy every optional attribute of the patient and the study, with its faults.
-INHERITED = (*MAY_BE_EMPTY, *QUALIFIERS, "FrameOfReferenceUID", "LossyImageCompression")
+INHERITED: Any = [*MAY_BE_EMPTY, *QUALIFIERS, "FrameOfReferenceUID", "LossyImageCompression"]
 SEXES = {"M": "M", "MALE": "M", "F": "F", "FEMALE": "F", "O": "O", "OTHER": "O"}
 
 
@@ -74,17 +77,33 @@ def complete(derived: Dataset, source: Dataset) -> Dataset:
     return derived
 
 
-def source_header(stream: IO[bytes], *, whole: bool) -> Dataset:
-    """With its text decoded. Unless `whole`, only what a reference to the image needs."""
-    tags: Any = [*OF_A_REFERENCE, *(INHERITED if whole else ())]
-    read = pydicom.dcmread(stream, stop_before_pixels=True, force=True, specific_tags=tags)
+def reference_header(stream: IO[bytes]) -> Dataset:
+    """What a reference to the image needs, by ctsel's own walk, which is ten times as quick."""
+    file, header = DicomFile(stream, stream.read(HEAD_BYTES), 0), Dataset()
+    try:
+        file.read_header()
+    except Exception:  # discovery has read it, so this is how
+        stream.seek(0)
+        file = DicomFile(stream, stream.read(MAX_HEADER_BYTES), 0)
+        file.read_header_tolerantly()
+    found = {name: text(raw) for name, raw in file.found.items() if isinstance(raw, bytes)}
+    header.update({name: found.get(name) for name in UIDS})
+    header.SOPClassUID = (
+        found.get("SOPClassUID") or found.get("MediaStorageSOPClassUID") or CTImageStorage
+    )
+    header.NumberOfFrames = int(float(found.get("NumberOfFrames") or 1))
+    header.Rows = header.Columns = None  # by which highdicom knows an image
+    return header
+
+
+def source_header(stream: IO[bytes]) -> Dataset:
+    """What a derived object inherits, with its text decoded."""
+    read = pydicom.dcmread(stream, stop_before_pixels=True, force=True, specific_tags=INHERITED)
     header = _repaired(read)
     header.file_meta = read.file_meta
     for keyword in MAY_BE_EMPTY:
         header.setdefault(keyword, None)
     header.PatientSex = SEXES.get(str(read.get("PatientSex")).upper())
-    if not header.get("SOPClassUID"):
-        header.SOPClassUID = read.file_meta.get("MediaStorageSOPClassUID") or CTImageStorage
     return header
 
 

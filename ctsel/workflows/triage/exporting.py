@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from ctsel.exports.folder import dicom_files, unfit
+from ctsel.exports.formats import marked_folder
 from ctsel.running.exporting import Decided, Exporter, export_decided
 from ctsel.running.progress import progress
 from ctsel.running.revisiting import scans_by_path
@@ -21,8 +22,8 @@ from ctsel.store.runs import Run
 def exporter_of(
     session: Session, formats: Sequence[str], folder: Path | None, note: str | None, run: Run
 ) -> Exporter:
-    folder = (folder or Path(f"exports-{run.id}")).absolute()
-    folder.mkdir(parents=True, exist_ok=True)
+    # Left empty and unmarked among the scans, it would pass for a patient without one.
+    folder = (folder or marked_folder(Path(f"exports-{run.id}"))).absolute()
     run.note(exports=str(folder))
     if (scratch := folder / f".ctsel-partial-{run.name}") not in session.leftovers:
         session.leftovers.append(scratch)
