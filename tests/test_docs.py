@@ -94,6 +94,11 @@ def test_the_readme_and_fetch(reader):
     assert "Ready: classifier resnet34-transformer" in ctsel("fetch").stdout
 
 
+def test_the_exports_page(reader):
+    follow(DOCS / "exports.md")
+    assert len(list(Path().glob("exports*/*/findings.nii.gz"))) == 4
+
+
 def test_the_command_reference_is_current():
     expected = runpy.run_path(str(DOCS / "cli.py"))["reference"]()
     assert (DOCS / "cli.md").read_text(encoding="utf-8").strip() == expected

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 FORMAT_HELP = (
     "dicom copies the original files and adds a key-image document: "
-    "it is the only output that carries the files' patient tags."
+    "it is the only format that carries the files' patient tags."
 )
 
 

@@ -27,8 +27,7 @@ def write(screened: Screened, folder: Path) -> None:
         image = nibabel.Nifti1Image(source.orientation.unturned(screened.labels).T, None)
         _place(image.header, scan, source)
     else:  # a stack of images, in the order of their numbers
-        first, *_, last = scan.image_numbers() * 2
-        image = nibabel.Nifti1Image(screened.labels[:: 1 if first <= last else -1].T, None)
+        image = nibabel.Nifti1Image(screened.labels[np.argsort(scan.image_numbers())].T, None)
     image.header.set_intent("label")
     image.header["descrip"] = DESCRIPTION
     with igzip.IGzipFile(folder / FILE, "wb", compresslevel=1, mtime=0) as file:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ctsel.errors import ScanError
+from ctsel.errors import DISK_ERRORS, ScanError
 from ctsel.exports.folder import unfit, write_exports
 from ctsel.exports.screened import Screened, Verdict
 from ctsel.pipeline.workspace import Workspace
@@ -51,8 +51,13 @@ def screen_and_export(
     probability, kept = float(row["probability"] or 0), _nearest(record.tables["slices"])
     decided = band.verdict(probability, row["doubt"], model.judge.caution)
     verdict = Verdict(*decided, probability, model.network.sha256, kept, workspace.detected)
-    folder, faults = exporter(workspace, verdict)
-    record.result["output"] = str(folder) if folder and not faults else None
+    try:
+        folder, faults = exporter(workspace, verdict)
+    except Exception as error:
+        if getattr(error, "errno", None) in DISK_ERRORS:
+            raise
+    else:
+        record.result["output"] = str(folder) if folder and not faults else None
 
 
 class Decided(NamedTuple):

@@ -1,6 +1,7 @@
 """What the DICOM exports say, and of which headers they can be made."""
 
 import json
+import re
 import shutil
 
 import highdicom
@@ -9,7 +10,7 @@ import pytest
 from pydicom.uid import DeflatedExplicitVRLittleEndian, generate_uid
 
 from ctsel.synthetic.phantom import phantom
-from tests.commands import ctsel, worklist
+from tests.commands import ctsel, sql, worklist
 from tests.exports.scans import check_with_dciodvfy, exported, slices_of
 from tests.exports.test_key_images import references, written_as
 from tests.writers import save_dicom, write_dicom
@@ -165,3 +166,18 @@ def test_the_real_downloads_give_valid_objects(workdir, data):
     for folder in folders:
         assert len(documents(folder)) == 3
         check_with_dciodvfy(folder)
+
+
+@pytest.mark.parametrize("pose", ["prone", "tilted gantry", "diffuse"])
+def test_a_segmentation_is_read_back_as_the_same_findings(workdir, pose):
+    if pose == "diffuse":
+        scan = phantom(1, lesions="diffuse", n_slices=60, size=100).scan
+        write_dicom("s", scan.pixels(), spacing_mm=(5, 3.6, 3.6))
+    else:
+        save_dicom("s", slices_of(pose))
+    summary, folder = exported("s", formats=["dicom"])
+    ctsel("benchmark", "lesions", "s", "--lesions", folder, "--method", "ess", "-m", 4)
+    chances = [finding["probability"] for finding in summary["scans"][0]["findings"]]
+    read = dict(sql("select lesion, found_at from lesions"))
+    by_number = {int(re.search(r"\d+", name)[0]): found_at for name, found_at in read.items()}
+    assert by_number == {n: p for n, p in enumerate(chances, 1) if p >= 0.1} != {}

@@ -45,6 +45,10 @@ def check_label_map(folder, image, pose):
 def check_markups(folder, pose):
     (markup,) = json.loads((folder / "findings.mrk.json").read_text())["markups"]
     assert (markup["type"], markup["coordinateSystem"]) == ("Fiducial", "LPS")
+    assert markup["coordinateUnits"] == "mm"
+    for point in markup["controlPoints"]:  # the types that Slicer's schema asks for
+        assert [type(point[name]) for name in ("id", "label", "description")] == [str] * 3
+        assert (point["positionStatus"], type(point["locked"])) == ("defined", bool)
     position = markup["controlPoints"][0]["position"]
     assert position == pytest.approx(centre_mm(*posed(pose)[1:]), abs=NEAR_MM)
 

@@ -87,7 +87,8 @@ def reference_header(stream: IO[bytes]) -> Dataset:
         file = DicomFile(stream, stream.read(MAX_HEADER_BYTES), 0)
         file.read_header_tolerantly()
     found = {name: text(raw) for name, raw in file.found.items() if isinstance(raw, bytes)}
-    header.update({name: found.get(name) for name in UIDS})
+    for name in UIDS:
+        setattr(header, name, found.get(name))
     header.SOPClassUID = (
         found.get("SOPClassUID") or found.get("MediaStorageSOPClassUID") or CTImageStorage
     )
