@@ -15,10 +15,8 @@ import pytest
 import ctsel as api
 from ctsel.detection import detector
 from ctsel.exports import markups
+from ctsel.exports.folder import dicom_files
 from ctsel.scans.formats.dicom.source import DicomSource
-from ctsel.store.database import Database
-from ctsel.store.runs import Run
-from ctsel.workflows.triage.exporting import exported_dicom
 from tests.commands import ctsel, ctsel_json, refusal, sql, write_phantom
 from tests.exports.scans import exported, slices_of, write_volume
 from tests.writers import save_dicom
@@ -53,9 +51,7 @@ def test_exports_cost_no_further_read_or_detection(workdir, monkeypatch):
     for source in (["s"], ["--run", 1]):  # from the cache
         assert exported(*source)[1].name == folder.name
     assert (len(reads), len(detections)) == (2 * alone, 2)
-    database = Database(Path("ctsel.db"))
-    (files,) = exported_dicom(Run(database, summary["run"])).values()
-    database.close()
+    files = dicom_files(folder)
     assert files == [folder / f"{name}.dcm" for name in ("segmentation", "report", "key-images")]
     assert ctsel_json("triage", "--run", summary["run"])["scans"][0]["output"] is None
 

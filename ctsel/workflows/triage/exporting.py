@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from ctsel.exports.folder import dicom_files, unfit
+from ctsel.exports.folder import unfit
 from ctsel.exports.formats import marked_folder
 from ctsel.running.exporting import Decided, Exporter, export_decided
 from ctsel.running.progress import progress
@@ -82,9 +82,3 @@ def _same_scan(row: ScanRow, there: Sequence[Scan]) -> Scan | None:
     if len(fitting) > 1 or row["format"] == "dicom":
         fitting = [scan for scan in fitting if scan.key == row["key"]]
     return replace(fitting[0], id=row["name"]) if fitting else None
-
-
-def exported_dicom(run: Run) -> dict[int, list[Path]]:
-    """By scan id, the DICOM files that a triage run has exported, in the order to send them."""
-    rows = [row for row in run.select("results") if row["output"]]
-    return {row["scan_id"]: dicom_files(Path(row["output"])) for row in rows}
