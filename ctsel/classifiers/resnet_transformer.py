@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from ctsel.networks.resnet import ResNet
 from ctsel.networks.weights import hub_file, read_state
+from ctsel.networks.winograd import use_winograd
 
 REPOSITORY, COMMIT = "timm/resnet34.tv_in1k", "1b7b21cca82ff974d341713f777bf740c2db38c4"
 LAYERS = HEADS = 6
@@ -31,6 +32,12 @@ class ResNetTransformer(nn.Module):
 
     def load_pretrained(self) -> None:
         self.resnet.load_colour_weights(read_state(hub_file(REPOSITORY, COMMIT)))
+
+    def freeze(self) -> None:
+        self.resnet.freeze()
+        # Only there does it pay: with AVX-512, multiplying is cheap against moving the tiles.
+        if self.place.weight.is_cpu and torch.backends.cpu.get_cpu_capability() == "AVX2":
+            use_winograd(self.resnet)
 
     def forward(self, slices: Tensor, z: Tensor, padding: Tensor) -> tuple[Tensor, Tensor]:
         real = ~padding

@@ -1,0 +1,33 @@
+import copy
+
+import pytest
+import torch
+from torch import nn
+
+from ctsel.classifiers.resnet_transformer import ResNetTransformer
+from ctsel.networks.devices import for_inference
+from ctsel.networks.winograd import Winograd
+
+
+@pytest.mark.parametrize("size", [(1, 1), (4, 4), (7, 7), (14, 5)])
+@torch.no_grad()
+def test_winograd_is_the_convolution(size):
+    torch.manual_seed(0)
+    convolution, x = nn.Conv2d(5, 3, 3, padding=1), torch.randn(2, 5, *size)
+    torch.testing.assert_close(Winograd(convolution)(x), convolution(x), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize(("capability", "replaced"), [("AVX2", 23), ("AVX512", 0)])
+@torch.no_grad()
+def test_the_frozen_network_gives_the_same_logits(monkeypatch, capability, replaced):
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: capability)
+    torch.manual_seed(0)
+    batch = torch.rand(2, 3, 1, 96, 96), torch.rand(2, 3), torch.zeros(2, 3, dtype=torch.bool)
+    network = ResNetTransformer(2, 96)
+    for _ in range(2):
+        network(*batch)  # moves the batch norms off the identity
+    frozen = for_inference(copy.deepcopy(network), torch.device("cpu"))
+    assert sum(isinstance(part, Winograd) for part in frozen.modules()) == replaced
+    features = (one.resnet(batch[0][0]) for one in (frozen, network.eval()))
+    torch.testing.assert_close(*features, atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(frozen(*batch), network(*batch), atol=1e-4, rtol=0)
