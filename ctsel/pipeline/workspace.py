@@ -19,7 +19,7 @@ from ctsel.scans.coarse import read_coarse
 from ctsel.scans.completeness import what_is_missing
 from ctsel.scans.imaging import squares
 from ctsel.scans.lungs import Lungs, find_lungs
-from ctsel.scans.scan import Indices, Pixels, Scan, Source
+from ctsel.scans.scan import Indices, Pixels, Scan, Wrapped
 
 Features = NDArray[np.float32]
 
@@ -39,23 +39,13 @@ class Anatomy:
     """The same without a margin."""
 
 
-@dataclass(frozen=True)
-class TimedSource(Source):
-    source: Source
+@dataclass(frozen=True, eq=False)
+class TimedSource(Wrapped):
     stopwatch: Stopwatch
 
     def read(self, indices: Indices) -> Pixels:
         with self.stopwatch("read"):
             return self.source.read(indices)
-
-    def key(self) -> str:
-        return self.source.key()
-
-    def original_files(self, indices: Indices) -> list[bytes]:
-        return self.source.original_files(indices)
-
-    def image_numbers(self, indices: Indices) -> list[int]:
-        return self.source.image_numbers(indices)
 
 
 class Workspace:

@@ -47,6 +47,28 @@ class Source(ABC):
         return {}
 
 
+@dataclass(frozen=True, eq=False)
+class Wrapped(Source):
+    """Another source, which a subclass reads in its own way."""
+
+    source: Source
+
+    def key(self) -> str:
+        return self.source.key()
+
+    def fingerprint(self) -> str:
+        return self.source.fingerprint()
+
+    def original_files(self, indices: Indices) -> list[bytes]:
+        return self.source.original_files(indices)
+
+    def image_numbers(self, indices: Indices) -> list[int]:
+        return self.source.image_numbers(indices)
+
+    def inferred(self) -> dict[str, str]:
+        return self.source.inferred()
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Scan:
     """An axial CT volume. Slice 0 is at the head; anterior is up, the patient's left is right."""

@@ -13,7 +13,7 @@ from ctsel.cores import threads
 from ctsel.scans.formats.unconfirmed import Unconfirmed, sampled
 from ctsel.scans.geometry import Orientation
 from ctsel.scans.hounsfield import looks_hounsfield, not_hounsfield
-from ctsel.scans.scan import Indices, Pixels, Source
+from ctsel.scans.scan import Indices, Pixels, Source, Wrapped
 
 MAX_THREADS = 8
 SAMPLE_SLICES = 7
@@ -106,7 +106,7 @@ class PlaneSource(Source):
 
 
 @dataclass(frozen=True, eq=False)
-class Kept(Source):
+class Kept(Wrapped):
     """A source that is decoded whole at the first read, and then served from memory."""
 
     source: PlaneSource
@@ -120,18 +120,3 @@ class Kept(Source):
         if np.array_equal(indices, np.arange(len(volume))):  # handed over, not held twice
             return vars(self).pop("volume")
         return volume[indices]
-
-    def key(self) -> str:
-        return self.source.key()
-
-    def fingerprint(self) -> str:
-        return self.source.fingerprint()
-
-    def original_files(self, indices: Indices) -> list[bytes]:
-        return self.source.original_files(indices)
-
-    def image_numbers(self, indices: Indices) -> list[int]:
-        return self.source.image_numbers(indices)
-
-    def inferred(self) -> dict[str, str]:
-        return self.source.inferred()
