@@ -2,6 +2,7 @@
 
 import copy
 import io
+from functools import partial
 from itertools import cycle
 from pathlib import Path
 from typing import Any
@@ -11,19 +12,36 @@ import numpy as np
 import pydicom
 from PIL import Image
 from pydicom.encaps import encapsulate
-from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, JPEGLosslessSV1, generate_uid
+from pydicom.uid import (
+    CTImageStorage,
+    ExplicitVRLittleEndian,
+    JPEG2000Lossless,
+    JPEGLosslessSV1,
+    generate_uid,
+)
 
 import ctsel
+from ctsel.cores import cores
 from ctsel.scans.formats.volumes.nifti import write_nifti
 from ctsel.scans.imaging import lung_window
 
 OFFSET_HU = 1024
+CODECS = {
+    "jpeg": (
+        JPEGLosslessSV1,
+        partial(imagecodecs.jpeg8_encode, lossless=True, predictor=1, bitspersample=16),
+    ),
+    "jpeg2000": (
+        JPEG2000Lossless,
+        partial(imagecodecs.jpeg2k_encode, codecformat="j2k", reversible=True, numthreads=cores()),
+    ),
+}
 
 
 def write_cohort(
     folder: Path, sources: list[ctsel.Scan], count: int, n_slices: int, encoding: str
 ) -> None:
-    """`encoding` is dicom, jpeg, nifti or png."""
+    """`encoding` is dicom, jpeg, jpeg2000, nifti or png."""
     folder.mkdir(parents=True)
     resampled = [_resampled(source, n_slices) for source in sources[:count]]
     for number, (source, scan) in zip(range(count), cycle(zip(sources, resampled, strict=False))):
@@ -39,7 +57,7 @@ def write_cohort(
             for index, image in enumerate(lung_window(pixels)):
                 Image.fromarray(image).save(path / f"{index:04}.png")
         else:
-            _write_dicom(path, _header(source), pixels, scan.spacing_mm, jpeg=encoding == "jpeg")
+            _write_dicom(path, _header(source), pixels, scan.spacing_mm, encoding)
 
 
 def _resampled(source: ctsel.Scan, n_slices: int) -> ctsel.Scan:
@@ -66,7 +84,7 @@ def _header(source: ctsel.Scan) -> pydicom.Dataset:
 
 
 def _write_dicom(
-    folder: Path, header: pydicom.Dataset, pixels: Any, spacing_mm: Any, *, jpeg: bool
+    folder: Path, header: pydicom.Dataset, pixels: Any, spacing_mm: Any, encoding: str
 ) -> None:
     header = copy.deepcopy(header)
     header.pop("PixelPaddingValue", None)
@@ -75,16 +93,15 @@ def _write_dicom(
     header.update({"BitsStored": 16, "HighBit": 15, "PixelRepresentation": 0})
     header.update({"RescaleSlope": 1, "RescaleIntercept": -OFFSET_HU})
     header.PixelSpacing = [round(mm, 4) for mm in spacing_mm[1:]]
-    if jpeg:
-        header.file_meta.TransferSyntaxUID = JPEGLosslessSV1
+    if encoding in CODECS:
+        header.file_meta.TransferSyntaxUID, encode = CODECS[encoding]
     for index, image in enumerate(pixels):
         stored = (np.maximum(image, -OFFSET_HU) + OFFSET_HU).astype("<u2")
         header.SOPInstanceUID = header.file_meta.MediaStorageSOPInstanceUID = generate_uid()
         header.InstanceNumber = index + 1
         header.ImagePositionPatient = [0, 0, round(-index * spacing_mm[0], 3)]
-        if jpeg:
-            frame = imagecodecs.jpeg8_encode(stored, lossless=True, predictor=1, bitspersample=16)
-            header.add_new("PixelData", "OB", encapsulate([bytes(frame)]))
+        if encoding in CODECS:
+            header.add_new("PixelData", "OB", encapsulate([bytes(encode(stored))]))
         else:
             header.add_new("PixelData", "OW", stored.tobytes())
         header.save_as(folder / f"{index:04}.dcm", enforce_file_format=True)

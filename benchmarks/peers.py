@@ -1,5 +1,6 @@
 """What ctsel is compared with: each job as the libraries' own docs would have it written."""
 
+import math
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,8 @@ import torch
 from torch import Tensor, nn
 
 BATCH_SLICES = {"cpu": 16, "cuda": 256}
+RETINANET_VOXEL_MM3 = 0.703125 * 0.703125 * 1.25
+RETINANET_PATCH = (160, 160, 80)
 
 
 def read_sitk(path: Path) -> Any:
@@ -100,6 +103,21 @@ def probability(path: Path, device: str) -> float:
     return classify(as_images(read_sitk(path), device))
 
 
+@torch.inference_mode()
+def retinanet_patch(device: str) -> float:
+    """One patch through the network of MONAI's lung_nodule_ct_detection bundle."""
+    return (
+        _retinanet(device)(torch.rand(1, 1, *RETINANET_PATCH, device=device))["classification"][0]
+        .sum()
+        .item()
+    )
+
+
+def retinanet_patches(volume_mm3: float) -> float:
+    """How many fill a scan at the bundle's spacing; without overlap, in the peer's favour."""
+    return volume_mm3 / RETINANET_VOXEL_MM3 / math.prod(RETINANET_PATCH)
+
+
 def train_epoch(
     network: nn.Module, optimiser: torch.optim.Optimizer, loader: Any, device: str
 ) -> float:
@@ -118,6 +136,16 @@ def _swin(device: str) -> nn.Module:
     import timm
 
     return timm.create_model("swin_tiny_patch4_window7_224", num_classes=0).eval().to(device)
+
+
+@cache
+def _retinanet(device: str) -> nn.Module:
+    from monai.apps.detection.networks import retinanet_network as retina
+    from monai.networks.nets import resnet50
+
+    backbone = resnet50(n_input_channels=1, conv1_t_stride=(2, 2, 1), conv1_t_size=7)
+    features = retina.resnet_fpn_feature_extractor(backbone, 3, returned_layers=(1, 2))
+    return retina.RetinaNet(3, 1, 3, features).eval().to(device)
 
 
 @cache
