@@ -56,5 +56,6 @@ def _session(path: Path, count: int, process: int) -> Any:
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = count
+    options.enable_mem_pattern = False  # it would keep a block for each size of chest
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
