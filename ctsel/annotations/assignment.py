@@ -7,7 +7,7 @@ from functools import cache
 
 from ctsel.annotations.consensus import Outlines
 from ctsel.annotations.references import Index, in_millimetres
-from ctsel.annotations.structures import Reference, Structure
+from ctsel.annotations.structures import Damaged, Reference, Structure
 from ctsel.errors import ScanError, UsageError
 from ctsel.scans.problem import Problem
 from ctsel.scans.scan import Scan
@@ -16,9 +16,9 @@ NAMES_SHOWN = 40
 
 
 def by_scan(
-    structures: Sequence[Structure], index: Index, wanted: Sequence[str]
+    structures: Sequence[Structure], damaged: Sequence[Damaged], index: Index, wanted: Sequence[str]
 ) -> tuple[dict[Scan, Outlines], list[Problem], list[Problem]]:
-    """With the files that were skipped, and the scans that do not fit their annotations."""
+    """With the files that were skipped, and the files and scans that failed."""
     if structures and (
         absent := [n for n in wanted if all(n not in s.picked_by for s in structures)]
     ):
@@ -34,6 +34,12 @@ def by_scan(
             "Name each structure that is one with --structure."
         )
     outlines, failed = {}, []
+    for one in damaged:  # the rest would give part of a tumour, or one reader's for the panel's
+        spoilt = index.spoilt_by(one)
+        failed += [_refusal(scan, f"in {one.file.parent}, {one.reason}") for scan in spoilt]
+        failed += [] if spoilt else [Problem(one.file, one.reason)]
+        for scan in spoilt:
+            matched.pop(scan, None)
     for scan, own in matched.items():
         try:
             drawn = [
@@ -43,8 +49,12 @@ def by_scan(
             ]
             outlines[scan] = Outlines(_stacked(drawn))
         except ScanError as error:
-            failed.append(Problem(scan.path, str(error), scan.id, scan.patient, scan.study))
-    return outlines, skipped, failed
+            failed.append(_refusal(scan, str(error)))
+    return outlines, skipped, list({one.id or one.path: one for one in failed}.values())
+
+
+def _refusal(scan: Scan, reason: str) -> Problem:
+    return Problem(scan.path, reason, scan.id, scan.patient, scan.study)
 
 
 def _matched(
@@ -60,11 +70,7 @@ def _matched(
     files, matched, skipped = defaultdict(list), defaultdict(list), []
     for structure in structures:
         files[structure.file].append(structure)
-    are_all_ctsels = all(structure.is_ctsels for structure in structures)
     for file, own in files.items():
-        if own[0].is_ctsels and not are_all_ctsels:
-            skipped.append(Problem(file, "ctsel's own findings, beside others' annotations"))
-            continue
         used = [one for one in own if one.quorum or (one.is_drawn and one.role != "other")]
         for structure in used:
             if isinstance(scan := scan_of(structure.reference), str):

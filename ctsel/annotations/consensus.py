@@ -1,5 +1,6 @@
 """A scan's structures to its lesions: several outlines of one lesion count once."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -27,7 +28,7 @@ class Region:
         self.structure, self.reader = structure, (structure.file, structure.reader)
         self.lesion = outlined(structure.name, structure.kind, voxels, scan)
         self.is_point = _is_points(structure)
-        self.numbers = np.ravel_multi_index(tuple(voxels.T), grid.shape)
+        self.numbers = grid.numbers(voxels)
         self.middle_mm = grid.points_mm(voxels).mean(axis=0)
         self.radius_mm = float(np.cbrt(len(voxels) * grid.spacing_mm.prod() * 3 / (4 * np.pi)))
         self.diameter_mm = self.lesion.diameter_mm or 0.0
@@ -56,7 +57,12 @@ class Outlines:
                     regions.append(region)
                 else:
                     others.append(replace(region.lesion, counts=False))
-        lesions = sorted(map(_agreed, _groups(regions)), key=lambda lesion: lesion.slices.start)
+        groups = _groups(regions)
+        lesions = [
+            replace(_agreed(group), counts=False) if _is_spill(group, groups) else _agreed(group)
+            for group in groups
+        ]
+        lesions.sort(key=lambda lesion: lesion.slices.start)
         return [*_numbered(lesions), *others]
 
 
@@ -68,7 +74,7 @@ def _regions(structure: Structure, scan: Scan, grid: Grid) -> Iterator[Region]:
     frames, contours = structure.frames, structure.contours
     voxels = covered(frames, grid) if frames else enclosed(contours, grid)
     if len(voxels):
-        for part in [_distinct(voxels, grid)] if structure.is_one_lesion else pieces(voxels):
+        for part in [voxels] if structure.is_one_lesion else pieces(voxels):
             yield Region(structure, part, scan, grid)
     elif structure.role == "lesion":
         raise ScanError(
@@ -77,19 +83,11 @@ def _regions(structure: Structure, scan: Scan, grid: Grid) -> Iterator[Region]:
         )
 
 
-def _distinct(voxels: Voxels, grid: Grid) -> Voxels:
-    numbers = np.unique(np.ravel_multi_index(tuple(voxels.T), grid.shape))
-    return np.column_stack(np.unravel_index(numbers, grid.shape))
-
-
 def _groups(regions: list[Region]) -> list[list[Region]]:
     """The nearest join first. What one reader kept apart stays apart, unless it overlaps."""
     group_of = {region: [region] for region in regions}
-    pairs = [
-        (float(np.linalg.norm(a.middle_mm - b.middle_mm)), a, b)
-        for a, b in combinations(regions, 2)
-    ]
-    for apart_mm, a, b in sorted(pairs, key=lambda pair: pair[0]):
+    for a, b in sorted(combinations(regions, 2), key=lambda pair: _apart_mm(*pair)):
+        apart_mm = _apart_mm(a, b)
         one, other = group_of[a], group_of[b]
         if one is other or apart_mm > a.diameter_mm + b.diameter_mm + LEAST_MM:
             continue
@@ -109,6 +107,27 @@ def _told_apart(one: list[Region], other: list[Region]) -> bool:
 def _overlap(a: Region, b: Region) -> bool:
     shared = np.intersect1d(a.numbers, b.numbers, assume_unique=True)
     return len(shared) > SHARED * min(len(a.numbers), len(b.numbers))
+
+
+def _is_spill(group: list[Region], groups: list[list[Region]]) -> bool:
+    """Whether these are only islands beside a larger lesion, which most of its outlines lack."""
+    own = {region.structure for region in group}
+
+    def is_island(region: Region) -> bool:
+        return any(
+            len(main.numbers) > len(region.numbers)
+            and _apart_mm(main, region) < main.diameter_mm + region.diameter_mm
+            and len({one.structure for one in other}) >= 2 * len(own)
+            for other in groups
+            for main in other
+            if main.structure is region.structure
+        )
+
+    return all(map(is_island, group))
+
+
+def _apart_mm(a: Region, b: Region) -> float:
+    return math.dist(a.middle_mm, b.middle_mm)
 
 
 def _agreed(group: list[Region]) -> KnownLesion:
@@ -136,7 +155,7 @@ def _agreed(group: list[Region]) -> KnownLesion:
 
 
 def _numbered(lesions: list[KnownLesion]) -> Iterator[KnownLesion]:
-    names = Counter(lesion.name for lesion in lesions)
+    names = Counter(lesion.name for lesion in lesions if lesion.counts)
     seen: dict[str, int] = defaultdict(int)
     for lesion in lesions:
         seen[lesion.name] += 1

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +11,6 @@ from ctsel.annotations.grid import Grid, Voxels
 from ctsel.errors import ScanError
 from ctsel.scans.geometry import Matrix
 
-MAX_CONTOUR_STEP_MM = 10  # between the planes of one who draws on every n-th slice
 LINE_STEPS = 1024  # along each side of an open contour
 
 Pixels = NDArray[np.intp]  # row * columns + column, ascending
@@ -34,19 +32,16 @@ def enclosed(contours: Sequence[Contour], grid: Grid) -> Voxels:
     for contour in contours:
         places = grid.places(contour.points)
         if np.ptp(places[:, 0]) > 1:
-            raise ScanError("its contours cross its slices. Export them in the scan's own plane.")
+            raise ScanError("its contours cross its axial slices. Export them as a DICOM SEG.")
         depth = float(places[:, 0].mean())
         if 0 <= grid.slice_at(depth) < grid.shape[0]:
             pixels = _pixels(places[:, 1:], contour.is_closed, grid.shape[1:])
             drawn[round(depth, 1)].append((pixels, contour.is_hole))
-    planes: dict[int, Pixels] = {}
+    found = [np.empty(0, np.intp)]
     for depth, parts in drawn.items():  # several planes may fall on one slice
-        index, pixels = int(grid.slice_at(depth).clip(0, grid.shape[0] - 1)), _combined(parts)
-        planes[index] = np.union1d(planes.get(index, pixels), pixels)
-    _bridge(planes, grid)
-    columns = grid.shape[2]
-    found = [np.column_stack([np.full(len(p), i), *divmod(p, columns)]) for i, p in planes.items()]
-    return np.concatenate([np.empty((0, 3), np.intp), *found])
+        index = int(grid.slice_at(depth).clip(0, grid.shape[0] - 1))
+        found.append(index * grid.shape[1] * grid.shape[2] + _combined(parts))
+    return grid.filled(np.concatenate(found))
 
 
 def _pixels(corners: Matrix, is_closed: bool, shape: tuple[int, ...]) -> Pixels:
@@ -82,14 +77,3 @@ def _combined(parts: list[tuple[Pixels, bool | None]]) -> Pixels:
             is_hole = bool(np.isin(pixels, plane).all())
         plane = np.setdiff1d(plane, pixels) if is_hole else np.union1d(plane, pixels)
     return plane
-
-
-def _bridge(planes: dict[int, Pixels], grid: Grid) -> None:
-    """Fill slices that were passed over: regularly, or between two faces wider than the gap."""
-    step_mm, row_mm, column_mm = grid.spacing_mm
-    gaps_mm = {(a, b): (b - a) * step_mm for a, b in pairwise(sorted(planes))}
-    usual_mm = min([*gaps_mm.values(), MAX_CONTOUR_STEP_MM])
-    for (above, below), gap_mm in gaps_mm.items():
-        shared = np.intersect1d(planes[above], planes[below], assume_unique=True)
-        if gap_mm <= max(usual_mm, np.sqrt(len(shared) * row_mm * column_mm / np.pi)):
-            planes.update(dict.fromkeys(range(above + 1, below), shared))

@@ -8,10 +8,10 @@ from typing import Protocol
 from ctsel.annotations.assignment import by_scan
 from ctsel.annotations.formats import luna
 from ctsel.annotations.formats.files import read_files
-from ctsel.annotations.formats.table import read_lesion_table, read_masks
+from ctsel.annotations.formats.table import masks_in, read_lesion_table, read_masks
 from ctsel.annotations.lesions import KnownLesion
 from ctsel.annotations.references import Index
-from ctsel.annotations.structures import Structure
+from ctsel.annotations.structures import Damaged, Structure
 from ctsel.errors import ScanError, UsageError
 from ctsel.scans.discovery.search import FILES_A_JOB, Map
 from ctsel.scans.discovery.walk import Listing, Walk
@@ -19,6 +19,7 @@ from ctsel.scans.problem import Problem
 from ctsel.scans.scan import Scan
 
 NO_TABLES = (".dcm", ".xml", ".nii", ".nii.gz")
+OWN_FINDINGS = "ctsel's own findings, beside others' annotations"
 LOOKED_FOR = (
     "DICOM SEG and RTSTRUCT, LIDC-IDRI's XML, Lung-PET-CT-Dx's boxes, LUNA16's annotations.csv, "
     "and NIfTI masks that are named after their scans"
@@ -52,33 +53,39 @@ def read_annotations(
     map: Map = map,
 ) -> Annotated:
     """`others` were found too, but not chosen. `structures` are the names of --structure."""
-    index, found = Index(dict.fromkeys([*scans, *others]), scans), Annotated()
+    every = list(dict.fromkeys([*scans, *others]))
+    index, found = Index(every, scans), Annotated()
     walk = Walk([path.absolute()], enters_output=True)
     listings = list(walk)
     outcomes = list(_read(listings, structures, map))
-    outcomes += [Problem(e.path, str(e.outcome)) for e in walk.entries if not e.skipped]
+    outcomes += [Damaged(e.path, str(e.outcome)) for e in walk.entries if not e.skipped]
     if structures and not outcomes:
         raise UsageError(f"{path} holds no SEG or RTSTRUCT for --structure to choose from.")
     marked = [one for one in outcomes if isinstance(one, Structure)]
     found.files = {structure.file for structure in marked}
-    outlines, skipped, refused = by_scan(marked, index, structures)
-    found.add({scan: [one] for scan, one in outlines.items()}, skipped)
-    found.failed += [*(one for one in outcomes if isinstance(one, Problem)), *refused]
-    if structures:
-        return found
 
     files = [(folder, name) for folder, names in listings for name in names]
     is_one_file = [folder.path / name for folder, name in files] == [path.absolute()]
     is_table = is_one_file and not outcomes and not path.name.lower().endswith(NO_TABLES)
-    if published := luna.tables_among(files, is_given=is_table):
+    published = None if structures else luna.tables_among(files, is_given=is_table)
+    if is_table and not published:
+        found.add(*read_lesion_table(path, scans))
+        return found
+    masks = [] if structures or published else masks_in(path, every, ctsels=False)
+    if published or masks or not all(one.is_ctsels for one in marked):
+        own = dict.fromkeys(one.file for one in marked if one.is_ctsels)
+        found.skipped += [Problem(file, OWN_FINDINGS) for file in own]
+        marked = [one for one in marked if not one.is_ctsels]
+
+    damaged = [one for one in outcomes if isinstance(one, Damaged)]
+    outlines, skipped, found.failed = by_scan(marked, damaged, index, structures)
+    found.add({scan: [one] for scan, one in outlines.items()}, skipped)
+    if published:
         found.add(*luna.read_luna(*published, index, scans))  # in place of LIDC's own outlines
         read = {scan.id for scan in found.scans}
         found.failed = [problem for problem in found.failed if problem.id not in read]
-    elif is_table:
-        found.add(*read_lesion_table(path, scans))
-        return found
-    elif not (outlines or refused) and (path.is_dir() or ".nii" in path.name.lower()):
-        found.add(*read_masks(path, scans))
+    elif not (structures or outlines or any(problem.id for problem in found.failed)):
+        found.add(*read_masks(path, masks or masks_in(path, every, ctsels=True), scans))
     if not (outcomes or found.scans or found.skipped):
         raise UsageError(f"{path} holds no annotations. ctsel looks for {LOOKED_FOR}.")
     return found
@@ -86,7 +93,7 @@ def read_annotations(
 
 def _read(
     listings: list[Listing], wanted: Sequence[str], map: Map
-) -> Iterator[Structure | Problem]:
+) -> Iterator[Structure | Damaged]:
     jobs = [
         (folder, names[start : start + FILES_A_JOB], wanted)
         for folder, names in listings
@@ -94,5 +101,5 @@ def _read(
     ]
     for (folder, *_), outcome in zip(jobs, map(read_files, jobs), strict=True):
         yield from (
-            [Problem(folder.path, str(outcome))] if isinstance(outcome, ScanError) else outcome
+            [Damaged(folder.path, str(outcome))] if isinstance(outcome, ScanError) else outcome
         )

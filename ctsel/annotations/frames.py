@@ -23,7 +23,7 @@ class Frame:
 
 
 def covered(frames: Sequence[Frame], grid: Grid) -> Voxels:
-    return np.concatenate([_covered(frame, grid) for frame in frames])
+    return grid.filled(grid.numbers(np.concatenate([_covered(frame, grid) for frame in frames])))
 
 
 def _covered(frame: Frame, grid: Grid) -> Voxels:

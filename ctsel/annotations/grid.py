@@ -1,6 +1,7 @@
 """Between the patient's millimetres and a scan's voxels."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 from ctsel.errors import ScanError
 from ctsel.scans.geometry import Matrix
 from ctsel.scans.scan import Indices, Scan
+
+MAX_OUTLINE_STEP_MM = 10  # between the planes of one who draws on every n-th slice
 
 Voxels = NDArray[np.intp]  # one (slice, row, column) a line
 
@@ -41,6 +44,23 @@ class Grid:
     def points_mm(self, voxels: Voxels) -> Matrix:
         places = np.column_stack([self.depths[voxels[:, 0]], voxels[:, 1:]])
         return places @ self.axes.T + self.origin_mm
+
+    def numbers(self, voxels: Voxels) -> Indices:
+        return np.asarray(np.ravel_multi_index(tuple(voxels.T), self.shape))
+
+    def filled(self, numbers: Indices) -> Voxels:
+        """Once each, with slices that were passed over: regularly, or between two wide faces."""
+        area, (step_mm, row_mm, column_mm) = self.shape[1] * self.shape[2], self.spacing_mm
+        numbers = np.unique(numbers)
+        held, starts = np.unique(numbers // area, return_index=True)
+        planes = zip(held, np.split(numbers % area, starts[1:]), strict=False)
+        usual_mm, found = (np.diff(held) * step_mm).min(initial=MAX_OUTLINE_STEP_MM), [numbers]
+        for (top, above), (bottom, below) in pairwise(planes):
+            shared = np.intersect1d(above, below, assume_unique=True)
+            radius_mm = np.sqrt(len(shared) * row_mm * column_mm / np.pi)
+            if (bottom - top) * step_mm <= max(usual_mm, radius_mm):
+                found += [index * area + shared for index in range(top + 1, bottom)]
+        return np.column_stack(np.unravel_index(np.sort(np.concatenate(found)), self.shape))
 
 
 def pieces(voxels: Voxels) -> Iterator[Voxels]:

@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 
 from ctsel.annotations.contours import Contour
-from ctsel.annotations.structures import Reference, Structure
+from ctsel.annotations.structures import Damaged, Reference, Structure
 from ctsel.errors import ScanError
 from ctsel.scans.formats.dicom.header import frame_uid
 from ctsel.scans.formats.dicom.source import DicomSource, open_file
@@ -24,7 +24,7 @@ class Index:
     """Of every scan that was found: one that --series leaves out may be the one that is meant."""
 
     def __init__(self, scans: Iterable[Scan], chosen: Collection[Scan]) -> None:
-        self._chosen = set(chosen)
+        self._chosen = dict.fromkeys(chosen)
         self._series: dict[str, list[Scan]] = defaultdict(list)
         self._images: dict[int, list[Scan]] = defaultdict(list)
         self._studies: dict[str, list[Scan]] = defaultdict(list)
@@ -44,19 +44,32 @@ class Index:
             for scan in self._images.get(frame_uid(uid.encode(), max(frame - 1, 0)), ())
             if frame or not _is_multiframe(scan)  # one file may hold several phases
         }
+        if of_images:
+            return [scan for scan in of_images if scan in of_series] or list(of_images)
+        if reference.images and not reference.has_z:  # a series may hold other phases too
+            return [scan for scan in of_series if not _names_its_slices(scan)]
         if reference.images or reference.series:  # all phases share a frame of reference
-            return [scan for scan in of_images if scan in of_series] or list(of_images) or of_series
+            return of_series
         return [
             scan
             for scan in self._studies.get(reference.study, ())
             if reference.frame_of_reference == self._frame_of_reference(scan)
         ]
 
+    def spoilt_by(self, damaged: Damaged) -> list[Scan]:
+        """The chosen scans that it may be about: by its UIDs, or else by lying among the slices."""
+        images = frozenset((uid, 0) for uid in damaged.uids)
+        named = self.candidates(Reference(images, damaged.uids, has_z=True))
+        beside = [scan for scan in self._chosen if scan.path == damaged.file.parent]
+        return [s for s in named or (beside if len(beside) == 1 else []) if s in self._chosen]
+
     def scan(self, reference: Reference) -> Scan:
         candidates = self.candidates(reference)
         match [scan for scan in candidates if scan in self._chosen]:
             case [scan]:
                 return scan
+            case [] if not candidates and not reference.series.isdisjoint(self._series):
+                raise ScanError("its series was found, but none of the images that it was drawn on")
             case []:
                 raise ScanError("--series leaves its scan out" if candidates else NO_SCAN)
             case [first, *_, last]:
@@ -81,7 +94,7 @@ def in_millimetres(structure: Structure, scan: Scan) -> Sequence[Contour]:
     frames, contours = source.frames, []
     for contour in structure.contours:
         fits = frames["uid"] == frame_uid(str(contour.image).encode(), 0)
-        if not fits.any():
+        if not (contour.image and fits.any()):
             fits = np.abs(frames["position"][:, 2] - contour.points[0, 2]) <= SAME_Z_MM
         if not fits.any():
             if structure.role != "lesion":
@@ -95,6 +108,11 @@ def in_millimetres(structure: Structure, scan: Scan) -> Sequence[Contour]:
         points = frame["position"] + contour.points[:, :2] @ steps
         contours.append(replace(contour, points=points, image=None))
     return contours
+
+
+def _names_its_slices(scan: Scan) -> bool:
+    has_uids = isinstance(scan.source, DicomSource) and bool(scan.source.frames["uid"].all())
+    return has_uids and not _is_multiframe(scan)
 
 
 def _is_multiframe(scan: Scan) -> bool:

@@ -1,5 +1,6 @@
 """What the formats that name their scans by UID are read into."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,6 +9,8 @@ from typing import NamedTuple
 from ctsel.annotations.contours import Contour
 from ctsel.annotations.frames import Frame
 from ctsel.annotations.roles import Role
+
+UID = re.compile(r"\d{1,64}(?:\.\d+){3,}")
 
 Image = tuple[str, int]
 """A SOP Instance UID, and a frame's number from 1; 0 if none is given."""
@@ -22,6 +25,17 @@ class Reference(NamedTuple):
     study: str = ""
     size: tuple[int, ...] = ()
     """The images' rows and columns."""
+    has_z: bool = False
+    """Whether it is of a series without phases, in which a height can stand for an image."""
+
+
+class Damaged(NamedTuple):
+    """An annotation that cannot be read."""
+
+    file: Path
+    reason: str
+    uids: frozenset[str] = frozenset()
+    """Whatever looks like one, in its name and in what is left of it."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

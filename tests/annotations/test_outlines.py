@@ -236,12 +236,50 @@ def test_boxes_of_a_resized_image_are_refused():
     assert "another size" in found.failed[0].reason
 
 
-@pytest.mark.parametrize("format", ["seg", "rtstruct", "lidc"])
+@pytest.mark.parametrize("format", WRITERS)
 @pytest.mark.parametrize("share", [0.7, 0.99])
-def test_a_truncated_file_is_reported_and_gives_no_part_of_a_lesion(format, share):
-    WRITERS[format](ct())
-    (file,) = Path().glob("a.*")
+def test_a_truncated_file_fails_its_scan_whatever_else_outlines_it(format, share):
+    slices, other = ct(), ct("other", seed=1)
+    WRITERS[format](slices)
+    file = min(Path().glob("*.*"))
     file.write_bytes(file.read_bytes()[: int(share * file.stat().st_size)])
+    seg("b.dcm", slices, [mask_of(ELSEWHERE)])
+    seg("c.dcm", other, [mask_of(BLOCK)])
     found = read()
-    assert not found.scans
-    assert [problem.path.name for problem in found.failed] == [file.name]
+    assert [scan.path.name for scan in found.scans] == ["other"]
+    assert [(one.path.name, file.name in one.reason) for one in found.failed] == [("ct", True)]
+
+
+@pytest.mark.parametrize(
+    ("name", "left", "n_scans"),
+    [("ct/069.xml", b"\0" * 2000, 0), ("ct/069.xml", b"<LidcRead", 0), ("rs.dcm", b"", 1)],
+    ids=["zeros", "no root", "elsewhere"],
+)
+def test_a_file_that_broke_off_at_once_fails_with_the_scan_that_it_lies_in(name, left, n_scans):
+    seg("a.dcm", ct(), [mask_of(BLOCK)])
+    Path(name).write_bytes(left)
+    found = read()
+    assert len(found.scans) == n_scans
+    assert f"{Path(name).name} cannot be read" in found.failed[0].reason
+
+
+def test_a_slice_that_a_seg_passes_over_does_not_halve_its_lesion():
+    seg("a.dcm", ct(), [mask_of(np.s_[1:7, 10:30, 10:30], np.s_[8:14, 10:30, 10:30])])
+    assert [one.slices for one in lesions()] == [range(1, 14)]
+
+
+@pytest.mark.parametrize(("having", "n_lesions"), [(1, 1), (2, 2)])
+def test_an_island_beside_a_lesion_needs_most_of_its_outlines(having, n_lesions):
+    slices, mass, island = ct(), np.s_[3:9, 10:30, 10:30], np.s_[5, 18:23, 33:38]
+    for run in range(3):
+        seg(f"{run}.dcm", slices, [mask_of(mass, *[island] * (run < having))])
+    _, found, left_out = marks()
+    assert (len(found), len(left_out)) == (n_lesions, 2 - n_lesions)
+
+
+def test_frames_of_single_bits_that_were_padded_to_whole_bytes():
+    made = seg("a.dcm", ct(), [mask_of(BLOCK)], omit_empty_frames=False)
+    frames = made.pixel_array.reshape(SHAPE[0], -1)
+    made.PixelData = np.packbits(frames, axis=1, bitorder="little").tobytes()
+    made.save_as("a.dcm")
+    assert lies_on_the_block()

@@ -5,6 +5,7 @@ from copy import deepcopy
 from pathlib import Path
 
 import pytest
+from pydicom import dcmread
 from pydicom.sr.codedict import codes
 from pydicom.uid import generate_uid
 
@@ -22,6 +23,8 @@ from tests.annotations.marking import (
     around,
     ct,
     lesions,
+    lidc,
+    lidc_nodule,
     marks,
     mask_of,
     read,
@@ -94,11 +97,29 @@ def test_a_frame_of_reference_is_enough_only_where_one_scan_has_it():
     assert not read(scans="other").scans
 
 
-def test_another_phase_never_stands_in_for_the_one_that_is_named():
-    tumour(phases(2)[1])
+@pytest.mark.parametrize(
+    ("shared", "reason"),
+    [({}, "no scan that was found"), ({"SeriesInstanceUID": "1.2.3"}, "none of the images")],
+)
+def test_another_phase_never_stands_in_for_the_one_that_is_named(shared, reason):
+    tumour(phases(2, **shared)[1])
     found = read(scans="p0")
     assert not found.scans
-    assert "no scan that was found" in found.skipped[0].reason
+    assert reason in found.skipped[0].reason
+
+
+def test_a_blank_uid_names_no_image():
+    slices = ct("meant")
+    for image in slices:
+        image.SOPInstanceUID = ""
+    lidc("a.xml", slices, [lidc_nodule(slices)])
+    ct("other", seed=1)
+    for file in Path("other").iterdir():
+        image = dcmread(file)
+        image.SOPInstanceUID = ""
+        image.save_as(file)
+    assert not read(scans="other").scans
+    assert [one.slices for one in lesions(scans="meant")] == [range(4, 7)]
 
 
 def test_a_converted_scan_is_known_by_a_name_that_is_its_uid():
@@ -129,18 +150,26 @@ def test_ctsels_own_findings_are_lesions_only_when_nothing_else_is_given():
     seg("export/a.dcm", slices, [mask_of((1, 2, 3), (12, 30, 30))], maker="ctsel")
     Path("export/.ctsel-output").touch()
     assert [one.slices for one in lesions()] == [range(1, 13)]
+    scan = ctsel.read("ct")
+    write_nifti(Path("export/ct.nii"), mask_of((1, 2, 3)), scan.affine)
+    write_nifti(Path("ct_mask.nii"), mask_of(BLOCK), scan.affine)
+    assert [one.slices for one in lesions(scans="ct")] == [range(4, 7)]
     tumour(slices)
     assert [one.name for one in lesions()] == ["GTV"]
 
 
 NAMES = {
     "lesion": "GTV, GTV-1, gtvp, iGTV, GTV_lung, Tumor_c40, Lung nodule 6mm, LungTumour, RUL mass, "
-    "Neoplasm Primary, GGO, non-solid nodule, sub-solid nodule, Non-small cell carcinoma",
-    "neither": "LN_c40, GTVn, GTV_N1, GTV-LN, Lymph node, non-nodule",
+    "Neoplasm Primary, GGO, non-solid nodule, sub-solid nodule, Non-small cell carcinoma, "
+    "GTV-1vis-1, gtv-pre-op, Peripheral nodule, Nodule No. 2, Tumour (reader B)",
+    "neither": "LN_c40, GTVn, GTV_N1, GTV-LN, Lymph node, non-nodule, GTVnodes",
     "other": "Lung_L, Lungs-GTV, Total Lung - PTV, lung_minus_gtv, PTV60, CTV_LN, ITV, SpinalCord, "
     "Carina_c40, Vertebra_c40, Esophagus, BODY, Isocenter, MarkerA, lung_upper_lobe_left",
-    "unclear": "Liver lesion, GTV+5mm, tumor bed, GTV_ring, Tumour and nodes, no tumor",
-    None: "ROI_1, Segment_2, Lung_GTV, Herz, Massimo",
+    "unclear": "Liver lesion, GTV+5mm, tumor bed, GTV_ring, Tumour and nodes, no tumor, "
+    "GTVring, GTVexp5, GTV plus 5, Lung w/o tumor, Tumor-free lung, Renal mass, GTV 95% isodose",
+    "perhaps": "Lung_GTV, Poumons-GTV, Lunge ohne Tumor, Lung and tumor, Lungs-mets, GTV T+N, "
+    "Center of mass, tumor bbox, Rectal tumor, lungtumor, Target",
+    None: "ROI_1, Segment_2, Herz, Massimo, Lung granuloma, Lung infiltrate",
 }
 
 
@@ -168,6 +197,11 @@ def outcome():
         ("Herz", ["ORGAN", "ORGAN"], "asks"),
         ("Heart", ["GTV"], "asks"),
         ("ROI_1", [], "asks"),
+        ("Poumons-GTV", [], "asks"),
+        ("Poumons-GTV", ["ORGAN", "PTV"], "asks"),
+        ("Lung_GTV", ["ORGAN", "PTV"], "asks"),
+        ("Lung_GTV", ["GTV"], "lesion"),
+        ("GTVexp5", ["GTV"], "asks"),
     ],
 )
 def test_an_rois_type_is_weighed_with_its_name(name, types, expected):
@@ -193,6 +227,26 @@ def test_a_segments_codes_are_weighed_with_its_name(label, coded, expected):
     assert outcome() == expected
 
 
+def test_a_converted_segment_goes_by_the_name_in_its_description():
+    masks = [mask_of(BLOCK), mask_of((12, 30, 8))]
+    made = seg("a.dcm", ct(), masks, ["Nodule"] * 2)
+    for segment, name in zip(made.SegmentSequence, ["GTV-1", "GTVn"], strict=True):
+        segment.SegmentDescription = name
+    made.save_as("a.dcm")
+    for wanted in ([], ["gtv-1"]):
+        assert [one.slices for one in lesions(".", *wanted)] == [range(4, 7)]
+
+
+@pytest.mark.parametrize(
+    ("name", "wanted"), [("ROI 2", "ROI*"), ("Segment_2", "segment*"), ("Nodule", "nodule")]
+)
+def test_structure_fits_neither_the_number_nor_the_type_of_one_with_another_name(name, wanted):
+    slices, heart = ct(), (slice(9, 14), slice(20, 35), slice(5, 20))
+    seg("a.dcm", slices, [mask_of(heart), mask_of(BLOCK)], ["Heart", name])
+    rtstruct("b.dcm", slices, {"Heart": around(slices, heart), name: around(slices)})
+    assert [one.name for one in lesions(".", wanted)] == [name]
+
+
 def test_the_question_lists_the_names_but_not_the_patients_and_structure_answers_it():
     slices = ct()
     rois = {"Kowalski ROI_1": around(slices), "Heart": [], "GTV2": around(slices)[:1]}
@@ -201,7 +255,7 @@ def test_the_question_lists_the_names_but_not_the_patients_and_structure_answers
         with pytest.raises(UsageError, match=f"{message}.*'ROI_1'.*'Heart', 'GTV2'") as error:
             read(".", *structures)
         assert "Kowalski" not in str(error.value)
-    _, found, left_out = marks(".", "*roi_1")
+    _, found, left_out = marks(".", "roi_1")
     assert ([one.name for one in found], [one.name for one in left_out]) == (["ROI_1"], ["GTV2"])
 
 

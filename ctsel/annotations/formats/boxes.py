@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from ctsel.annotations.contours import Contour
-from ctsel.annotations.roles import chosen, role_of
+from ctsel.annotations.roles import agreed, chosen, fitting, role_of
 from ctsel.annotations.structures import Reference, Structure
 
 HISTOLOGY = re.compile("[A-Za-z]")  # A is adenocarcinoma, B small cell, and so on
@@ -21,8 +21,8 @@ def read_boxes(root: Element, stem: str, wanted: Sequence[str]) -> Iterator[Stru
     for box in root.iterfind("object"):
         name = box.findtext("name", "").strip()
         is_tumour = HISTOLOGY.fullmatch(name)
-        role = "lesion" if is_tumour else role_of(name) or "unclear"
-        role, picked_by = chosen(role, [name], wanted)
+        picked_by = fitting([name], wanted)
+        role = chosen("lesion" if is_tumour else agreed(role_of(name)), picked_by, wanted)
         low, high = (
             np.array([box.findtext(f"bndbox/{axis}{end}", "") for axis in "xy"], float)
             for end in ("min", "max")

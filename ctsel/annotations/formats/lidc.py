@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from ctsel.annotations.contours import Contour
-from ctsel.annotations.roles import chosen
+from ctsel.annotations.roles import chosen, fitting
 from ctsel.annotations.structures import Reference, Structure
 
 QUORUM = 3 / 4  # LUNA16's
@@ -19,8 +19,9 @@ def read_lidc(root: Element, _stem: str, wanted: Sequence[str]) -> Iterator[Stru
         return
     header = {child.tag.casefold(): child.text or "" for child in root.iterfind("ResponseHeader/*")}
     reference = Reference(
-        frozenset((_text(uid, "."), 0) for uid in root.iter("imageSOP_UID")),
+        frozenset((uid, 0) for one in root.iter("imageSOP_UID") if (uid := _text(one, "."))),
         frozenset(header.get("seriesinstanceuid", "").split()),
+        has_z=True,
     )
     quorum = 0 if wanted else math.ceil(QUORUM * len(sessions))
     # That they read the scan counts, even if they marked nothing.
@@ -31,10 +32,10 @@ def read_lidc(root: Element, _stem: str, wanted: Sequence[str]) -> Iterator[Stru
             name = _text(mark, "noduleID") or _text(mark, "nonNoduleID")
             contours = [contour for contour in map(_contour, rois) if len(contour.points)]
             is_outlined = any(len(contour.points) > 1 for contour in contours)
-            role, picked_by = chosen("lesion" if is_outlined else "neither", [name], wanted)
+            picked_by = fitting([name], wanted)
             yield Structure(
                 name=name,
-                role=role,
+                role=chosen("lesion" if is_outlined else "neither", picked_by, wanted),
                 picked_by=picked_by,
                 reference=reference,
                 contours=contours,

@@ -12,7 +12,7 @@ import numpy as np
 from ctsel.annotations.grid import Grid
 from ctsel.annotations.lesions import UNSIZED_MM, Ball, KnownLesion
 from ctsel.annotations.references import Index, uid_of
-from ctsel.annotations.structures import Reference
+from ctsel.annotations.structures import UID, Reference
 from ctsel.annotations.tables import MAX_TABLE_BYTES, NoSuchTable, TableRow, read_table
 from ctsel.errors import ScanError, UsageError
 from ctsel.scans.discovery.walk import Walk
@@ -32,7 +32,6 @@ TABLE = re.compile(r".*annotation.*\.(csv|tsv|xlsx)", re.IGNORECASE)
 OWN_NAME = re.compile(r"annotations(_excluded)?\.\w+", re.IGNORECASE)
 EXCLUDED = re.compile("exclu", re.IGNORECASE)
 SCAN_LIST = "seriesuids.csv"
-UID = re.compile(r"\d+(?:\.\d+){3,}")
 
 File = tuple[Folder, str]
 Tables = dict[Path, list[TableRow]]

@@ -8,7 +8,7 @@ from pydicom.dataset import Dataset
 
 from ctsel.annotations.contours import Contour
 from ctsel.annotations.formats.dicom import images, items, shown, words
-from ctsel.annotations.roles import Role, agreed, chosen, role_of
+from ctsel.annotations.roles import Role, agreed, chosen, fitting, role_of
 from ctsel.annotations.structures import Reference, Structure
 
 TARGETS = {"GTV", "CTV", "PTV"}
@@ -30,10 +30,12 @@ def read_rtstruct(dataset: Dataset, wanted: Sequence[str]) -> Iterator[Structure
     for roi in dataset.StructureSetROISequence:
         name, number = str(roi.get("ROIName") or ""), roi.ROINumber
         role = _role(name, observed.get(number, Dataset()), tells_targets=tells_targets)
-        role, picked_by = chosen(role, [name, f"ROI {number}"], wanted)
+        label = shown(name, dataset) or f"ROI {number}"
+        picked_by = fitting([name, label], wanted)
+        role = chosen(role, picked_by, wanted)
         parts = [] if role == "other" else [one for one in drawn[number] if "ContourData" in one]
         yield Structure(
-            name=shown(name, dataset) or f"ROI {number}",
+            name=label,
             role=role,
             picked_by=picked_by,
             reference=_reference(dataset, roi.get("ReferencedFrameOfReferenceUID", ""), parts),

@@ -10,7 +10,7 @@ from pydicom.pixels import pixel_array
 
 from ctsel.annotations.formats.dicom import images, items, shown, words
 from ctsel.annotations.frames import Frame
-from ctsel.annotations.roles import Role, agreed, chosen, role_of
+from ctsel.annotations.roles import Hint, Role, agreed, chosen, fitting, role_of
 from ctsel.annotations.structures import Reference, Structure
 from ctsel.scans.formats.dicom.acquisitions import SAME_PLACE_MM
 from ctsel.scans.limits import check_shape
@@ -25,8 +25,19 @@ OTHER_CATEGORIES = {
 def read_seg(dataset: Dataset, wanted: Sequence[str]) -> Iterator[Structure]:
     is_ctsels = dataset.get("Manufacturer") == "ctsel"
     segments = {int(segment.SegmentNumber): segment for segment in dataset.SegmentSequence}
-    choices = {number: _choice(segment, wanted, is_ctsels) for number, segment in segments.items()}
-    frames = _frames(dataset, {number for number in choices if choices[number][0] != "other"})
+    labels = {n: str(one.get("SegmentLabel") or "") for n, one in segments.items()}
+    names = {n: shown(label, dataset) or f"segment {n}" for n, label in labels.items()}
+    # Many segments share a type, so it is looked at only for what no label fits.
+    rest = [one for one in wanted if not fitting([*labels.values(), *names.values()], [one])]
+    picked_by = {
+        n: fitting([labels[n], names[n]], wanted) + fitting([_description(one), _type(one)], rest)
+        for n, one in segments.items()
+    }
+    roles = {
+        n: chosen("lesion" if is_ctsels else _role(labels[n], one), picked_by[n], wanted)
+        for n, one in segments.items()
+    }
+    frames = _frames(dataset, {number for number in roles if roles[number] != "other"})
     series = items(dataset, "ReferencedSeriesSequence")
     sources = ("PerFrameFunctionalGroupsSequence", "DerivationImageSequence", "SourceImageSequence")
     reference = Reference(
@@ -38,9 +49,9 @@ def read_seg(dataset: Dataset, wanted: Sequence[str]) -> Iterator[Structure]:
     )
     for number, segment in segments.items():
         yield Structure(
-            name=shown(str(segment.get("SegmentLabel", "")), dataset) or f"segment {number}",
-            role=choices[number][0],
-            picked_by=choices[number][1],
+            name=names[number],
+            role=roles[number],
+            picked_by=picked_by[number],
             reference=reference,
             frames=frames[number],
             kind=shown(_type(segment), dataset).casefold() if _coded(segment) == "lesion" else "",
@@ -49,20 +60,22 @@ def read_seg(dataset: Dataset, wanted: Sequence[str]) -> Iterator[Structure]:
         )
 
 
-def _choice(
-    segment: Dataset, wanted: Sequence[str], is_ctsels: bool
-) -> tuple[Role, tuple[str, ...]]:
-    label = str(segment.get("SegmentLabel", ""))
-    names = (label, *words([segment], "SegmentDescription"), _type(segment))
-    names += (f"segment {segment.SegmentNumber}",)
-    return chosen("lesion" if is_ctsels else agreed(role_of(label), _coded(segment)), names, wanted)
+def _role(label: str, segment: Dataset) -> Role:
+    # Converters label a segment by its type, and keep the ROI's name as its description.
+    name = _description(segment)
+    is_converted = label.casefold() in ("", _type(segment).casefold()) and len(name.split()) < 3
+    return agreed((role_of(name) if is_converted else None) or role_of(label), _coded(segment))
+
+
+def _description(segment: Dataset) -> str:
+    return str(segment.get("SegmentDescription") or "")
 
 
 def _type(segment: Dataset) -> str:
     return " ".join(words(items(segment, "SegmentedPropertyTypeCodeSequence"), "CodeMeaning"))
 
 
-def _coded(segment: Dataset) -> Role | None:
+def _coded(segment: Dataset) -> Hint:
     role = role_of(_type(segment))
     if role == "lesion":  # but perhaps the liver's
         regions = words(items(segment, "AnatomicRegionSequence"), "CodeMeaning")
@@ -125,8 +138,9 @@ def _thickness_mm(measures: Dataset, depths_mm: NDArray[np.float64]) -> float:
 def _pixels(dataset: Dataset, index: int) -> NDArray[np.uint8]:
     if dataset.BitsAllocated != 1 or dataset["PixelData"].is_undefined_length:
         return pixel_array(dataset, index=index, raw=True)
-    # Frames of single bits are not padded, so one may start inside a byte.
-    size = dataset.Rows * dataset.Columns
-    start, skip = divmod(index * size, 8)
+    # Frames of single bits follow each other inside a byte, but some writers pad each one.
+    size, n = dataset.Rows * dataset.Columns, len(dataset.PerFrameFunctionalGroupsSequence)
+    padded, bits = size + -size % 8, 8 * len(dataset.PixelData)
+    start, skip = divmod(index * (padded if bits >= max(n * padded, n * size + 16) else size), 8)
     packed = np.frombuffer(dataset.PixelData, np.uint8, (skip + size + 7) // 8, start)
     return np.unpackbits(packed, bitorder="little")[skip : skip + size].reshape(dataset.Rows, -1)

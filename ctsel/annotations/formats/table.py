@@ -9,6 +9,7 @@ from ctsel.annotations.lesions import Annotation
 from ctsel.annotations.matching import Item, Matcher, unmatched
 from ctsel.annotations.tables import SCAN_COLUMN, TableRow, read_table
 from ctsel.errors import UsageError
+from ctsel.scans.discovery.walk import OUTPUT_MARKER
 from ctsel.scans.formats.extensions import bare
 from ctsel.scans.problem import Problem
 
@@ -31,14 +32,22 @@ def read_lesion_table(path: Path, items: Sequence[Item]) -> Read[Item]:
     return _gathered(path, rows)
 
 
-def read_masks(path: Path, items: Sequence[Item]) -> Read[Item]:
-    """One mask, or a folder of them."""
-    match = Matcher(items)
-    masks = sorted(path.rglob("[!.]*.nii*")) if path.is_dir() else [path]
+def masks_in(path: Path, items: Sequence[Item], *, ctsels: bool) -> list[Path]:
+    """One mask, or a folder's: either those that ctsel exported, or the others."""
     scans = {item.path for item in items}
-    masks = [mask for mask in masks if mask.absolute() not in scans]
+    return [
+        mask
+        for mask in (sorted(path.rglob("[!.]*.nii*")) if path.is_dir() else [path])
+        if ".nii" in mask.name.lower()
+        and mask.absolute() not in scans
+        and ctsels == any((up / OUTPUT_MARKER).exists() for up in mask.absolute().parents)
+    ]
+
+
+def read_masks(path: Path, masks: Sequence[Path], items: Sequence[Item]) -> Read[Item]:
+    match = Matcher(items)
     names = [MASK_SUFFIX.sub("", bare(mask.name.lower())) for mask in masks]
-    if len(items) == 1 and not path.is_dir():
+    if len(items) == 1 and masks == [path]:
         names = [items[0].id]
     rows = [
         (name, str(mask), match(name, str(mask)), Annotation(mask=mask.absolute()))
