@@ -19,6 +19,7 @@ from ctsel.cli import (
     scans,
     train,
     triage,
+    watch,
 )
 from ctsel.cli.command import command
 
@@ -48,6 +49,7 @@ app = _group(
         train.train,
         evaluate.eval_,
         triage.triage,
+        watch.watch,
     ),
     *(report.report, plugins.plugins, fetch.fetch),
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},

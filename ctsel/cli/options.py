@@ -9,6 +9,7 @@ from typer import Argument, Option
 from ctsel.cli.command import group
 from ctsel.cli.preset import Preset, preset
 from ctsel.errors import UsageError
+from ctsel.scans.options import ReadOptions
 
 if TYPE_CHECKING:
     from ctsel.pipeline.recipe import Arguments, Settings
@@ -118,11 +119,7 @@ def workers_only(workers: WorkerCount = None) -> "Session":
     return session(workers=workers)
 
 
-def cohort(
-    paths: Paths = None,
-    series: Annotated[
-        str | None, Option(help="A series' number, UID or part of its description, or all.")
-    ] = None,
+def reading(
     allow_gaps: Annotated[
         bool, Option("--allow-gaps", help="Accept scans from which slices are missing.")
     ] = False,
@@ -133,11 +130,20 @@ def cohort(
         int | None,
         Option(help="Add this to 16-bit images, or a volume without its intercept, to get HU."),
     ] = None,
+) -> ReadOptions:
+    return ReadOptions(allow_gaps, stack_direction, stack_offset)
+
+
+def cohort(
+    paths: Paths = None,
+    series: Annotated[
+        str | None, Option(help="A series' number, UID or part of its description, or all.")
+    ] = None,
+    read: ReadOptions = group(reading),
 ) -> "Cohort":
     from ctsel.running.cohort import Cohort
-    from ctsel.scans.options import ReadOptions
 
-    return Cohort.of(paths or (), ReadOptions(allow_gaps, stack_direction, stack_offset), series)
+    return Cohort.of(paths or (), read, series)
 
 
 def settings(

@@ -126,14 +126,14 @@ def for_model(
         usable = {}
     cohort.require_scans(cohort.choose(found, session))
     if not need_labels:
-        _keep_every_study(found)
+        keep_every_study(found)
     if measured := {scan: usable[scan] for scan in found if scan in usable}:
         usable.update(People(measured, cohort.roots, classes, patient).joined(widely=True).items())
     options = _options(cohort, table) | {"patient": patient}
     return Labelled(found, usable, classes, options, source if usable else None)
 
 
-def _keep_every_study(found: Found) -> None:
+def keep_every_study(found: Found) -> None:
     """A study of which --series leaves nothing is still on the worklist."""
     screened = {(scan.patient, scan.study) for scan in found}
     lost = {

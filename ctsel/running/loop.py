@@ -1,6 +1,6 @@
 """The one loop over a cohort. It owns the workers, the progress, the failures and the record."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ctsel.annotations.labels import Label
@@ -12,7 +12,7 @@ from ctsel.scans.discovery.search import Found
 from ctsel.scans.problem import Problem
 from ctsel.scans.scan import Scan
 from ctsel.store.queries import scan_rows
-from ctsel.store.rows import Result, picked
+from ctsel.store.rows import Result, ScanRow, picked
 from ctsel.store.runs import Run
 from ctsel.store.schema import PER_SCAN
 
@@ -32,12 +32,19 @@ def each_scan(
     *,
     labels: Mapping[Scan | Problem, Label] | None = None,
     redo: bool = False,
+    replaces: Sequence[ScanRow] | None = None,
 ) -> list[Done]:
-    """Run each scan's job and commit its rows. Unless `redo`, scans done earlier are left alone."""
-    writer = _Writer(run, labels or {})
+    """Run each scan's job and commit its rows. Unless `redo`, scans done earlier are left alone.
+
+    `found` takes the place of all that the run holds, or only of the rows that it `replaces`.
+    """
+    writer = _Writer(run, labels or {}, scan_rows(run) if replaces is None else replaces)
     with run.database.writing():
         writer.keep_only(found)
-        run.replace("skipped", [{"path": p.path, "reason": p.reason} for p in found.skipped])
+        if replaces is None:
+            run.replace("skipped", [])
+        skipped = [{"path": p.path, "reason": p.reason} for p in found.skipped]
+        run.database.insert("skipped", skipped, run_id=run.id)
         run.replace("timings", [{"stage": "headers", "seconds": session.headers_s}], scan_id=None)
         for problem in found.failed:
             writer.write(problem, ScanError(problem.reason))
@@ -58,9 +65,11 @@ def each_scan(
 
 
 class _Writer:
-    def __init__(self, run: Run, labels: Mapping[Scan | Problem, Label]) -> None:
+    def __init__(
+        self, run: Run, labels: Mapping[Scan | Problem, Label], earlier: Sequence[ScanRow]
+    ) -> None:
         self.run, self.database, self.labels = run, run.database, labels
-        self.earlier = {(row["name"], row["path"]): row for row in scan_rows(run)}
+        self.earlier = {(row["name"], row["path"]): row for row in earlier}
 
     def done(self, scan: Scan) -> Result | None:
         row, who = self.earlier.get(_address(scan)), self._who(scan)
@@ -80,7 +89,8 @@ class _Writer:
             now = scan_id, outcome.result.get("fingerprint")
             same = (earlier["scan_id"], earlier["fingerprint"]) == now
             rewritten = {"results", *(table for rows in parts.values() for table in rows.tables)}
-            self.run.forget_scan(earlier["scan_id"], rewritten if same else PER_SCAN)
+            outdated = set(PER_SCAN) - ({"reads"} if earlier["scan_id"] == scan_id else set())
+            self.run.forget_scan(earlier["scan_id"], rewritten if same else outdated)
         shared: Result = {"status": "done", **self._who(item), **outcome.result}
         for run_id, rows in parts.items():
             self._insert(run_id, scan_id, rows, shared)

@@ -15,6 +15,7 @@ import platformdirs
 from ctsel.cores import cores
 from ctsel.errors import UsageError
 from ctsel.running.progress import say
+from ctsel.store.rows import ENDLESS
 
 if TYPE_CHECKING:
     from ctsel.extension.plugin import Plugin
@@ -98,7 +99,7 @@ class Session:
         identity = [identity, [plugin.identity for plugin in plugins]]
         with running(self.database, command, options, plugins=versions, identity=identity) as run:
             if run.continued:
-                say(f"Continuing run {run.id}, which did not finish.")
+                say(f"Continuing run {run.id}{'' if command == ENDLESS else ', which did not finish'}.")
             run.note(cache=str(self.cache.folder), workers=self.scheduler or self.worker_count)
             yield run
 

@@ -67,8 +67,9 @@ class Database:
         """Insert one row and return its id."""
         return self._write(schema.metadata.tables[table].insert(), values).inserted_primary_key[0]
 
-    def update(self, table: str, values: Mapping[str, Any], **where: Any) -> None:
-        self._write(schema.metadata.tables[table].update().filter_by(**where).values(values))
+    def update(self, table: str, values: Mapping[str, Any], *tests: Any, **where: Any) -> None:
+        target = schema.metadata.tables[table]
+        self._write(target.update().where(*tests).filter_by(**where).values(values))
 
     def delete(self, table: str, **where: Any) -> None:
         self._write(schema.metadata.tables[table].delete().filter_by(**where))

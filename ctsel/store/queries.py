@@ -25,15 +25,19 @@ def newest(database: Database, fits: Callable[[Run], object]) -> Run | None:
     return next(filter(fits, (Run(database, row["id"]) for row in reversed(rows))), None)
 
 
-def scan_rows(run: Run, *tables: str) -> list[ScanRow]:
-    """One row for each scan of a run: the scan, its result, and its row in each of `tables`."""
+def scan_rows(run: Run, *tables: str, name: str | None = None) -> list[ScanRow]:
+    """One row for each scan of a run, or of this name: with its result, and its row in `tables`."""
     scans, results = schema.scans, schema.results
     query = sa.select(scans, results).join_from(results, scans).where(results.c.run_id == run.id)
+    if name is not None:  # in this form, both tables' indexes are used
+        named = scans.alias()
+        query = query.where(results.c.scan_id.in_(sa.select(named.c.id).filter_by(name=name)))
     query = query.order_by(sa.text("results.rowid"))
     rows = {row["scan_id"]: row for row in run.database.rows(query)}
     for table in tables:
         blank = dict.fromkeys(schema.metadata.tables[table].c.keys())
-        extra = {row["scan_id"]: row for row in run.select(table)}
+        wheres = [{}] if name is None else [{"scan_id": scan_id} for scan_id in rows]
+        extra = {row["scan_id"]: row for where in wheres for row in run.select(table, **where)}
         rows = {scan_id: blank | row | extra.get(scan_id, {}) for scan_id, row in rows.items()}
     return cast(list[ScanRow], list(rows.values()))
 

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any, NotRequired, TypedDict
 if TYPE_CHECKING:  # `ctsel --help` imports this file
     from ctsel.screening.card import Promise, StoredBand, Validation
 
+ENDLESS = "watch"  # the command whose run goes on whenever it is started again
+
 
 class NotExported(TypedDict):
     id: str
@@ -213,6 +215,11 @@ class Summary(Cell, Details, total=False):
 def is_measured(scan: Prediction) -> bool:
     """Whether it counts in a run's figures: labelled, scored and not left out."""
     return bool(scan.get("label") and scan["probability"] is not None and not scan["left_out"])
+
+
+def is_triage(run: RunColumns) -> bool:
+    """Whether its decisions stand. Those of a watch do from the start."""
+    return run["command"] == ENDLESS or (run["command"], run["status"]) == ("triage", "finished")
 
 
 def picked(row: Mapping[str, Any], *names: str) -> Any:

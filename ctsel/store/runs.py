@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import platform
+import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ from ctsel.digest import digest
 from ctsel.errors import CtselError
 from ctsel.store import schema
 from ctsel.store.database import Database, Row
-from ctsel.store.rows import Details, RunRow
+from ctsel.store.rows import ENDLESS, Details, RunRow
 
 LIBRARIES = (  # those that can change a result
     *("ctsel", "numpy", "scipy", "scikit-learn", "opencv-python-headless", "onnxruntime", "pillow"),
@@ -78,6 +79,11 @@ class Run:
         command, versions = parent["command"], parent["versions"]
         return _create(self.database, command, options, signature, versions, parent_id=self.id)
 
+    def shift_ranks(self, start: int, by: int) -> None:
+        """Open or close a gap among the decisions."""
+        rank = schema.metadata.tables["decisions"].c.rank
+        self.database.update("decisions", {"rank": rank + by}, rank >= start, run_id=self.id)
+
     def finish(self) -> None:
         self.update(status="finished", finished_at=_now())
 
@@ -97,16 +103,17 @@ def running(
     identity: object = None,
 ) -> Iterator[Run]:
     """A new run, or the unfinished one with the same command, options and `identity`."""
+    open_ = ("interrupted", "failed", *(["finished"] if command == ENDLESS else []))
     versions = {**_versions(), **(plugins or {})}
     signature = digest([command, options, versions, identity], 24)
     with database.writing():
         notice_deaths(database)
         same = database.select("runs", signature=signature, parent_id=None)
-        if stopped := [row for row in same if row["status"] in ("interrupted", "failed")]:
+        if stopped := [row for row in same if row["status"] in open_]:
             run = Run(database, stopped[-1]["id"], continued=True)
             for part in (run, *run.children()):
-                if part.row["status"] != "finished":
-                    part.update(status="running", error=None, process=_process())
+                if part is run or part.row["status"] != "finished":
+                    part.update(status="running", error=None, process=_process(), finished_at=None)
         else:
             run = _create(database, command, options, signature, versions)
     try:
@@ -160,8 +167,11 @@ def _stop(run: Run, status: str, error: str | None) -> None:
 
 def _is_interruption(error: BaseException) -> bool:
     """Whether the run was stopped from outside: by a signal, or by its disk."""
-    from_disk = isinstance(error, OSError) or hasattr(error.__cause__, "orig")
-    return from_disk or not isinstance(error, Exception)
+    return is_from_disk(error) or not isinstance(error, Exception)
+
+
+def is_from_disk(error: BaseException) -> bool:
+    return isinstance(error, OSError | sqlite3.OperationalError) or hasattr(error.__cause__, "orig")
 
 
 def _process() -> Row:

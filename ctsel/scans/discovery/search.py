@@ -49,9 +49,12 @@ def find_scans(
     *paths: str | os.PathLike[str], options: ReadOptions = DEFAULTS, map: Map = map
 ) -> Found:
     """Every scan in these files, folders and ZIP archives, in natural order."""
-    roots = sorted({_root(path) for path in paths})
-    found = Found()
-    entries = _entries(roots, options, map)
+    return scans_of(Walk(sorted({_root(path) for path in paths})), options, map)
+
+
+def scans_of(walk: Walk, options: ReadOptions, map: Map) -> Found:
+    found, roots = Found(), list(walk.roots)
+    entries = _entries(walk, options, map)
     entries.sort(key=lambda entry: (natural(str(entry.path)), natural(entry.series)))
 
     found.skipped += [Problem(e.path, str(e.outcome)) for e in entries if e.skipped]
@@ -93,15 +96,14 @@ def _root(path: str | os.PathLike[str]) -> Path:
     return root.parent if root.name.upper() == "DICOMDIR" and root.is_file() else root
 
 
-def _entries(roots: list[Path], options: ReadOptions, map: Map) -> list[Entry]:
-    walk = Walk(roots)
+def _entries(walk: Walk, options: ReadOptions, map: Map) -> list[Entry]:
     entries, parts = _survey_all(walk, options, map)
     entries = _check_stacks(_without_links(entries), parts, map) + walk.entries
     entries = list(one_person_a_study(entries + dicom_entries(parts, options)))
     series = [entry for entry in entries if entry.format == "dicom"]
     entries = [entry for entry in entries if entry.format != "dicom"]
     entries += settle_lone_images(series)
-    roots = _as_seen(roots, [entry for entry in entries if not entry.skipped])
+    roots = _as_seen(list(walk.roots), [entry for entry in entries if not entry.skipped])
     return settle(entries, roots, {part.folder.path for part in parts})
 
 

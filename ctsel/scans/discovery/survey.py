@@ -10,7 +10,7 @@ from isal import isal_zlib
 from ctsel.errors import ScanError
 from ctsel.scans.discovery.walk import ZIP_MAGIC, Listing
 from ctsel.scans.formats import extensions
-from ctsel.scans.formats.dicom.file import has_magic, starts_with_element
+from ctsel.scans.formats.dicom.file import HEAD_BYTES, has_magic, starts_with_element
 from ctsel.scans.formats.dicom.survey import DicomSurvey, Other, Part
 from ctsel.scans.formats.folder import Folder
 from ctsel.scans.formats.inflate import GZIP_MAGIC
@@ -21,7 +21,6 @@ from ctsel.scans.formats.volumes.volume import volume_entry
 from ctsel.scans.options import ReadOptions
 from ctsel.scans.problem import Entry, NotAScan, Unopened, cause, unreadable
 
-HEAD_BYTES = 8192  # holds the whole header of most slices
 GZIP_WINDOW = 31
 ARCHIVE_MAGIC = (
     ZIP_MAGIC,

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice, pairwise
 from pathlib import Path
 from zipfile import BadZipFile
@@ -149,6 +149,18 @@ class Walk:
                 self.leave(folder.path, ScanError(TOO_DEEP))
             elif not inner.startswith(outputs):
                 yield folder, names
+
+
+class Chosen(Walk):
+    """Only these files of these folders, as if nothing else lay under the root."""
+
+    def __init__(self, root: Path, names: Mapping[Path, list[str]]) -> None:
+        super().__init__([root])
+        self.names = names
+
+    def __iter__(self) -> Iterator[Listing]:
+        for folder, names in sorted(self.names.items()):
+            yield from self.listing(folder, names, [])
 
 
 def _is_clutter(member: str) -> bool:

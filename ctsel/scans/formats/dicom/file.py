@@ -11,6 +11,7 @@ from ctsel.scans.formats.dicom.elements import Elements, Incomplete, Parser
 from ctsel.scans.formats.inflate import inflating, read_exactly
 from ctsel.scans.limits import MAX_HEADER_BYTES
 
+HEAD_BYTES = 8192  # holds the whole header of most slices
 PREAMBLE = 128
 MAGIC = b"DICM"
 BIG_ENDIAN_UID = "1.2.840.10008.1.2.2"

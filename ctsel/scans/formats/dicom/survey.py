@@ -2,12 +2,13 @@
 
 import os
 from collections import Counter, defaultdict
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import IO, Any
 
 from ctsel.errors import ScanError
 from ctsel.scans.formats.dicom import header
-from ctsel.scans.formats.dicom.file import DicomFile
+from ctsel.scans.formats.dicom.file import HEAD_BYTES, DicomFile, has_magic, starts_with_element
 from ctsel.scans.formats.dicom.header import Frames, Layout, Series
 from ctsel.scans.formats.dicom.kinds import check_kind
 from ctsel.scans.formats.folder import Folder
@@ -75,6 +76,23 @@ class DicomSurvey:
             )
             for series in self._rows | self._damage
         ]
+
+
+def series_in(stream: IO[bytes], size: int) -> Series | None:
+    """Whose object of any kind this is. None if it is no DICOM, or cut off before it says."""
+    head = stream.read(HEAD_BYTES)
+    if not (has_magic(head) or starts_with_element(head)):
+        return None
+    file = DicomFile(stream, head, size)
+    try:
+        file.read_header()
+    except Exception:  # as for everything without pixels
+        if "SeriesNumber" not in file.found:
+            file.read_header_tolerantly()
+    with suppress(Exception):  # an unknown character set
+        if (series := header.series_of(file.found)).uid or series.study or file.pixels_at:
+            return series
+    return None
 
 
 def file_names(part: Part) -> list[str]:

@@ -1,0 +1,42 @@
+"""The results that a PACS is owed, and those that it has: a folder each, so a restart loses none."""
+
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+from threading import Event
+
+from ctsel.files import sync
+
+
+class Outbox:
+    def __init__(self, own: Path) -> None:
+        self.waiting, self.sent = own / "outbox", own / "sent"
+        self.has_news = Event()
+        for folder in (self.waiting, self.sent):
+            folder.mkdir(exist_ok=True)
+        sync(own)
+
+    def __contains__(self, result: str) -> bool:
+        """Whether it was ever put here, and not withdrawn."""
+        return (self.waiting / result).exists() or (self.sent / result).exists()
+
+    def put(self, result: str, folder: Path) -> None:
+        """Take over a folder on the same disk, whole or not at all."""
+        sync(*folder.iterdir(), folder)
+        folder.rename(self.waiting / result)
+        sync(self.waiting)
+        self.has_news.set()
+
+    def withdraw(self, results: Iterable[str]) -> None:
+        for result in results:
+            shutil.rmtree(self.waiting / result, ignore_errors=True)
+
+    def results(self) -> list[Path]:
+        """The folders that wait, the oldest first."""
+        return sorted(self.waiting.iterdir(), key=lambda folder: folder.stat().st_mtime_ns)
+
+    def mark_sent(self, file: Path) -> None:
+        (folder := self.sent / file.parent.name).mkdir(exist_ok=True)
+        file.replace(folder / file.name)
+        if not any(file.parent.glob("*.dcm")):
+            shutil.rmtree(file.parent)
