@@ -11,9 +11,9 @@ import typer
 
 from ctsel.cli.options import Show
 from ctsel.reports.benchmark_tables import benchmark_tables
-from ctsel.reports.tables import Table, model_notes, number, screening_tables, settings, sorts_scans
+from ctsel.reports.tables import Table, model_notes, number, screening_tables, settings
 from ctsel.running.progress import printable, say
-from ctsel.store.rows import ScanSummary, Summary
+from ctsel.store.rows import ScanSummary, Summary, is_triage
 from ctsel.store.wording import leading
 
 if TYPE_CHECKING:
@@ -117,7 +117,7 @@ def report_problems(summary: Summary, show: Show) -> None:
 def _scan_tables(summary: Summary) -> Iterator[Table]:
     scans = summary["scans"]
     rows: list[list[object]]
-    if summary["command"] == "triage" and sorts_scans(summary):
+    if is_triage(summary):
         header = ["scan", "decision", "probability", "finding or reason"]
         rows = [
             [s["id"], s["decision"], number(s["probability"]), _why(s)]

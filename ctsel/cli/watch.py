@@ -20,7 +20,9 @@ LOOPBACK = "127.0.0.1"
 def door(
     listen: Annotated[
         int | None,
-        Option(metavar="PORT", min=0, max=65535, help="Also receive by DICOM C-STORE on this port."),
+        Option(
+            metavar="PORT", min=0, max=65535, help="Also receive by DICOM C-STORE on this port."
+        ),
     ] = None,
     bind: Annotated[
         str, Option(metavar="ADDRESS", help="Where to listen; any but loopback needs --allow.")
@@ -67,6 +69,8 @@ def watch(
     if not math.isfinite(quiet_for):
         raise UsageError(f"--quiet-for takes a number of seconds, not {quiet_for}.")
     pacs = None if send is None else Peer.of(send)
-    request = Request(inbox, quiet_for, model, weights, read, series, out, ae_title, listening, pacs)
+    request = Request(
+        inbox, quiet_for, model, weights, read, series, out, ae_title, listening, pacs
+    )
     run = watch(session, request)
     say(f"Stopped. The same command goes on with run {run.id}.")

@@ -18,7 +18,7 @@ def write_worklist(
     path: Path, scans: Iterable[ScanRow], findings: Mapping[int, list[Finding]], note: str | None
 ) -> None:
     """Those of a run's scans that have a decision, the most urgent first."""
-    lines = (_line(scan, findings[scan["scan_id"]], note) for scan in scans if scan["rank"])
+    lines = (line(scan, findings[scan["scan_id"]], note) for scan in scans if scan["rank"])
     write_csv(path, HEADER, sorted(lines))
 
 
@@ -36,7 +36,7 @@ def shown_probability(scan: ScanRow) -> float | None:
     return scan["probability"] and round(scan["probability"], 4)
 
 
-def _line(scan: ScanRow, findings: list[Finding], note: str | None) -> list[object]:
+def line(scan: ScanRow, findings: list[Finding], note: str | None) -> list[object]:
     shown = {**scan, "scan": scan["name"], "read": scan["answer"], "ticket": ticket(scan)}
     shown |= {"finding": leading(findings, scan["opacity"]), "note": note}
     shown["probability"] = shown_probability(scan)

@@ -63,10 +63,12 @@ class Door:
         try:
             address = ip_address("127.0.0.1" if bind == "localhost" else bind)
         except ValueError:
-            raise UsageError(f"--bind takes an IP address of this computer, not {bind!r}.") from None
+            raise UsageError(
+                f"--bind takes an IP address of this computer, not {bind!r}."
+            ) from None
         if not (address.is_loopback or allowed):
             raise UsageError(
-                f"--bind {bind} lets other computers send. Name each that may with --allow AE_TITLE."
+                f"--bind {bind} lets other computers send. Name each sender with --allow AE_TITLE."
             )
         return cls(str(address), port, [checked_title(title, "--allow") for title in allowed])
 

@@ -1,4 +1,4 @@
-"""The results that a PACS is owed, and those that it has: a folder each, so a restart loses none."""
+"""The results that a PACS is owed, and those that it has: a folder each, on disk."""
 
 import shutil
 from collections.abc import Iterable

@@ -74,7 +74,9 @@ class _Meter:
         is_known = self.association.requestor.primitive is not None
         limit = MAX_OBJECT_BYTES if is_known else MAX_STRANGER_BYTES
         if self.held > limit:
-            self.say(f"Hung up on {_caller(self.association)}: over {limit >> 20} MiB in one piece.")
+            self.say(
+                f"Hung up on {_caller(self.association)}: over {limit >> 20} MiB in one piece."
+            )
             raise OSError(errno.EMSGSIZE, "past the limit")
         data = bytearray()
         while len(data) < count and (more := self._read(count - len(data))):
@@ -111,7 +113,7 @@ def _stored(event: Any, store: Callable[[bytes], None], say: Say) -> int:
         say(f"Refused an object from {_caller(event.assoc)}: {error}.")
         return CANNOT_UNDERSTAND
     except OSError as error:
-        say(f"Refused an object from {_caller(event.assoc)}: {cause(error)}. Check the inbox's disk.")
+        say(f"Refused an object from {_caller(event.assoc)}: {cause(error)}. Check the disk.")
         return OUT_OF_RESOURCES
     finally:
         event.assoc.dul.socket.recv.held -= event.request.DataSet.getbuffer().nbytes

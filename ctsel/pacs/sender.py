@@ -24,7 +24,12 @@ class Unreachable(Exception):
 
 class Sender:
     def __init__(
-        self, title: str, peer: Peer, outbox: Outbox, files_of: Callable[[Path], list[Path]], say: Say
+        self,
+        title: str,
+        peer: Peer,
+        outbox: Outbox,
+        files_of: Callable[[Path], list[Path]],
+        say: Say,
     ) -> None:
         self.entity = application_entity(title)
         self.peer, self.outbox, self.files_of, self.say = peer, outbox, files_of, say

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from ctsel.store.rows import Summary
+from ctsel.store.rows import Summary, is_triage
 
 Metrics = Mapping[str, float | None]
 
@@ -41,9 +41,9 @@ def settings(summary: Summary) -> str:
 
 
 def sorts_scans(summary: Summary) -> bool:
-    """Whether it is a finished triage, or a finished cell of the accuracy benchmark."""
+    """Whether it is a triage, or a finished cell of the accuracy benchmark."""
     cell = summary["command"] == "benchmark accuracy" and summary["method"] is not None
-    return summary["status"] == "finished" and (cell or summary["command"] == "triage")
+    return is_triage(summary) or (cell and summary["status"] == "finished")
 
 
 def screening_tables(summary: Summary) -> Iterator[Table]:

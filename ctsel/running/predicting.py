@@ -89,22 +89,36 @@ def predicting(
             yield run
         return
     model, labelled = source.model, source.labelled
-    name = str(source.folder or built_in.NAME)
-    settings = {**model.preparation.recipe.arguments(), "classifier": model.network.classifier}
-    options = {**labelled.options, **settings, **options, "model": name}
-    with session.running(command, options, model.plugins, model.network.sha256) as run:
-        run.note(
-            classes=labelled.classes,
-            model=name,
-            model_sha256=model.network.sha256,
-            features=source.card["features"],
-            labels_from=labelled.source,
-            validation=source.card["validation"],
-            changed=model.changed,
-        )
+    options = {**labelled.options, **options}
+    with running_model(session, command, source.folder, source.card, model, options) as run:
+        run.note(classes=labelled.classes, labels_from=labelled.source)
         job = partial(job_of(run), model)
         each_scan(session, run, labelled.found, lambda _: job, "Screening", labels=labelled.labels)
         _label(run, source)
+        yield run
+
+
+@contextmanager
+def running_model(
+    session: Session,
+    command: str,
+    folder: Path | None,
+    card: Card,
+    model: Model,
+    options: Mapping[str, Any],
+) -> Iterator[Run]:
+    """A run in which this model screens."""
+    name = str(folder or built_in.NAME)
+    settings = {**model.preparation.recipe.arguments(), "classifier": model.network.classifier}
+    options = {**settings, **options, "model": name}
+    with session.running(command, options, model.plugins, model.network.sha256) as run:
+        run.note(
+            model=name,
+            model_sha256=model.network.sha256,
+            features=card["features"],
+            validation=card["validation"],
+            changed=model.changed,
+        )
         yield run
 
 

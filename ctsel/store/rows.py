@@ -217,7 +217,7 @@ def is_measured(scan: Prediction) -> bool:
     return bool(scan.get("label") and scan["probability"] is not None and not scan["left_out"])
 
 
-def is_triage(run: RunColumns) -> bool:
+def is_triage(run: Mapping[str, Any]) -> bool:
     """Whether its decisions stand. Those of a watch do from the start."""
     return run["command"] == ENDLESS or (run["command"], run["status"]) == ("triage", "finished")
 

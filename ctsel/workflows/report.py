@@ -18,7 +18,7 @@ from ctsel.running.progress import progress
 from ctsel.running.revisiting import RecordedScan, recorded_scans
 from ctsel.running.session import Session
 from ctsel.store.queries import by_scan, scan_rows
-from ctsel.store.rows import Finding, ScanRow, picked
+from ctsel.store.rows import Finding, ScanRow, is_triage, picked
 from ctsel.store.runs import Run
 from ctsel.store.summary import summary
 from ctsel.store.wording import leading
@@ -49,7 +49,7 @@ def _entries(session: Session, run: Run) -> list[Entry]:
     findings, drawn = by_scan(run, "findings"), {}
     if run.select("slices"):
         drawn = dict(_drawn(session, run, findings))
-    takes_reads = (run.row["command"], run.row["status"]) == ("triage", "finished")
+    takes_reads = is_triage(run.row)
     return [
         _entry(row, findings[row["scan_id"]], takes_reads) | drawn.get(row["scan_id"], {})
         for row in rows

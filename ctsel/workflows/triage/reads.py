@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from ctsel.errors import UsageError
 from ctsel.exports.worklist import seal, shown_probability
 from ctsel.store.database import Database
 from ctsel.store.queries import scan_rows
-from ctsel.store.rows import ScanRow
+from ctsel.store.rows import ScanRow, is_triage
 from ctsel.store.runs import Run
 
 WORDS = dict.fromkeys(WELL_WORDS, "negative") | dict.fromkeys(ILL_WORDS, "positive")
@@ -41,15 +41,20 @@ class Reads:
 
     def answers(self, classes: Sequence[str]) -> list[str]:
         """Each row's, as `negative` or `positive`."""
-        words = WORDS | {name.casefold(): "positive" for name in classes}
-        words[classes[0].casefold()] = "negative"
-        for row in self.rows:
-            if row.word("read").casefold() not in words:
-                raise UsageError(
-                    f"{row.where}: {row['read']!r} is no answer. "
-                    f"Write negative, positive or one of {', '.join(classes)}."
-                )
-        return [words[row.word("read").casefold()] for row in self.rows]
+        return [_answer(row, classes) for row in self.rows]
+
+    def set_aside(self, tickets: Collection[str], classes: Sequence[str]) -> list[str]:
+        """Drop the rows with another ticket than these, or with no valid answer, and say why."""
+        rows, self.rows, problems = self.rows, [], []
+        for row in rows:
+            try:
+                _answer(row, classes)
+                if row["ticket"] and row["ticket"].lower() not in tickets:
+                    raise UsageError(f"{row.where}: its scan has changed since. Read it again.")
+                self.rows.append(row)
+            except UsageError as error:
+                problems.append(str(error))
+        return problems
 
     def by_scan(self, run: Run) -> dict[int, str]:
         answers: dict[int, str] = {}
@@ -63,8 +68,9 @@ class Reads:
 
     def answered_run(self, database: Database) -> Run:
         """The run on the tickets; else the newest of those that hold the very same scans."""
-        rows = database.select("runs", status="finished", parent_id=None)[::-1]
-        sorted_ = [Run(database, row["id"]) for row in rows if row["command"] == "triage"]
+        rows = database.select("runs", parent_id=None)[::-1]
+        sorted_ = [Run(database, row["id"]) for row in rows if is_triage(row)]
+        rows = [row for row in rows if row["status"] == "finished"]
         others = [Run(database, row["id"]) for row in rows if row["command"] in ("train", "eval")]
         if named := {int(t[1]) for row in self.rows if (t := TICKET.match(row["ticket"].lower()))}:
             sorted_, others = [run for run in sorted_ if run.id in named], []
@@ -140,3 +146,14 @@ class Reads:
             return [scan.seal for scan in ([named] if named and named in here else found)]
 
         return [[scans[key] for key in seals(row)] for row in self.rows]
+
+
+def _answer(row: TableRow, classes: Sequence[str]) -> str:
+    words = WORDS | {name.casefold(): "positive" for name in classes}
+    words[classes[0].casefold()] = "negative"
+    if (word := row.word("read").casefold()) not in words:
+        raise UsageError(
+            f"{row.where}: {row['read']!r} is no answer. "
+            f"Write negative, positive or one of {', '.join(classes)}."
+        )
+    return words[word]

@@ -71,7 +71,10 @@ class Inbox:
                 self._unlisted.add(folder)
                 say(f"Cannot look into {folder}: {cause(error)}. Check its permissions.")
             return
-        known, now_s = {**self.ledger.stamps(folder), **self.arrivals.stamps(folder)}, time.monotonic()
+        known, now_s = (
+            {**self.ledger.stamps(folder), **self.arrivals.stamps(folder)},
+            time.monotonic(),
+        )
         for name in sorted({name for name, _ in stamps.items() ^ known.items()}):
             if (stamp := stamps.get(name)) != known.get(name):
                 path = folder / name

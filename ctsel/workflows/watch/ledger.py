@@ -43,7 +43,9 @@ class Ledger:
         except sqlite3.Error as error:
             self.close()
             if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
-                raise UsageError(f"Another ctsel is watching {inbox}. Stop that one first.") from None
+                raise UsageError(
+                    f"Another ctsel is watching {inbox}. Stop that one first."
+                ) from None
             raise OSError(f"Cannot use {path}: {error}") from error
 
     def close(self) -> None:
@@ -71,7 +73,9 @@ class Ledger:
         return {os.fsdecode(name): stamp for name, stamp in rows}
 
     def group(self, path: Path) -> Group | None:
-        rows = self._ask(f"SELECT {GROUP} FROM {FILES} WHERE folder = ? AND name = ?", *_place(path))
+        rows = self._ask(
+            f"SELECT {GROUP} FROM {FILES} WHERE folder = ? AND name = ?", *_place(path)
+        )
         return Group(*rows[0]) if rows else None
 
     def settle(self, arrival: Arrival) -> None:
@@ -86,7 +90,9 @@ class Ledger:
                 bundles.update(self._values(f"SELECT bundle FROM {FILES} {where}", *places[path]))
                 self._ask(f"DELETE FROM files {where}", *places[path])
                 if stamp:
-                    self._ask("INSERT INTO files VALUES (?, ?, ?, ?)", *places[path], stamp, group.key)
+                    self._ask(
+                        "INSERT INTO files VALUES (?, ?, ?, ?)", *places[path], stamp, group.key
+                    )
             for folder in {path.parent for path in places}:
                 bundles |= self._neighbours(folder)
             first, *others = sorted(bundles)

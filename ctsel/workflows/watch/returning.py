@@ -50,7 +50,9 @@ class Returning:
                 self.outbox.put(current[name], folder)
 
     def _task(self, scan: Scan, row: ScanRow) -> Task:
-        slices, findings = (self.run.select(t, scan_id=row["scan_id"]) for t in ("slices", "findings"))
+        slices, findings = (
+            self.run.select(t, scan_id=row["scan_id"]) for t in ("slices", "findings")
+        )
         decided = Decided(row, slices, findings, self.run.details["model_sha256"])  # type: ignore[arg-type]
         job = partial(export_decided, self.exporter, decided)
         return Task(scan, job, self.session.cache, self.session.device)

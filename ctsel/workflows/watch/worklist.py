@@ -6,7 +6,7 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ctsel.errors import UsageError
 from ctsel.exports.spreadsheet import write_rows
@@ -15,7 +15,7 @@ from ctsel.files import replacing, unused
 from ctsel.running.progress import say
 from ctsel.screening.thresholds import Band
 from ctsel.store.queries import by_scan, scan_rows
-from ctsel.store.rows import Finding, ScanRow, picked
+from ctsel.store.rows import ScanRow, picked
 from ctsel.store.runs import Run
 from ctsel.workflows.triage.deciding import Urgency, decide, judge, note_counts, urgency
 from ctsel.workflows.triage.reads import Reads
@@ -33,7 +33,13 @@ class _Line(NamedTuple):
 
 class Worklist:
     def __init__(
-        self, run: Run, path: Path, band: Band, caution: str | None, note: str | None, ledger: Ledger
+        self,
+        run: Run,
+        path: Path,
+        band: Band,
+        caution: str | None,
+        note: str | None,
+        ledger: Ledger,
     ) -> None:
         self.run, self.path, self.ledger = run, path, ledger
         self.band, self.caution, self.note = band, caution, note
@@ -54,25 +60,21 @@ class Worklist:
 
     def update(self, names: Iterable[str]) -> list[ScanRow]:
         """Decide these scans, or drop those that the run no longer has. Returns the news."""
-        news, places = [], []
+        news = []
         with self.run.database.writing():
             for name in names:
-                row = next(iter(scan_rows(self.run, "predictions", "reads", name=name)), None)
-                new = None
-                if row:
+                rows = scan_rows(self.run, "predictions", "reads", name=name)
+                old = self._lines.get(name)
+                if old and not rows:
+                    self._remove(name)
+                for row in rows:
                     judge(row, self.band, self.caution)
                     new = self._line(row, self.run.select("findings", scan_id=row["scan_id"]))
-                    places.append((row, new))
-                if (old := self._lines.pop(name, None)) != new and row:
-                    news.append(row)
-                if old:
-                    self._remove(old)
-            for row, _ in places:
-                self.run.replace("decisions", [], scan_id=row["scan_id"])
-            for row, new in places:
-                self._insert(row, new)
+                    if new != old or not self.run.select("decisions", scan_id=row["scan_id"]):
+                        self._place(row, new)
+                    if new != old:
+                        news.append(row)
             note_counts(self.run, self._counts)
-        self._is_behind = True
         return news
 
     def publish(self) -> None:
@@ -121,19 +123,22 @@ class Worklist:
             say(f"Not recorded: {problem.replace(str(self.path), str(kept))}")
         self.load()
 
-    def _line(self, row: ScanRow, findings: list[Finding]) -> _Line:
-        write_rows(text := io.StringIO(), line({"rank": 0} | row, findings, self.note)[1:], [])
+    def _line(self, row: ScanRow, findings: list[Any]) -> _Line:
+        write_rows(text := io.StringIO(), line(row | ScanRow(rank=0), findings, self.note)[1:], [])
         return _Line(urgency(row, self.band), str(row["decision"]), text.getvalue())
 
-    def _remove(self, old: _Line) -> None:
-        del self._order[index := self._order.index(old)]
+    def _remove(self, name: str) -> None:
+        del self._order[index := self._order.index(old := self._lines.pop(name))]
         self._counts[old.decision] -= 1
         self.run.shift_ranks(index + 2, -1)
+        self._is_behind = True
 
-    def _insert(self, row: ScanRow, new: _Line) -> None:
+    def _place(self, row: ScanRow, new: _Line) -> None:
+        if row["name"] in self._lines:
+            self._remove(row["name"])
         index = bisect_right(self._order, new.urgency, key=lambda one: one.urgency)
         self._order.insert(index, new)
-        self._lines[row["name"]] = new
+        self._lines[row["name"]], self._is_behind = new, True
         self._counts[new.decision] += 1
         self.run.shift_ranks(index + 1, 1)
         decision = picked(row, "decision", "reason") | {"rank": index + 1}
