@@ -48,7 +48,7 @@ $(LOWEST)/installed: pyproject.toml
 	$(PYTHON) -m venv $(LOWEST)
 	$(LOWEST)/bin/python -m pip install --quiet uv
 	$(LOWEST)/bin/uv pip compile --python $(LOWEST) --resolution lowest-direct --no-deps \
-		--extra cluster pyproject.toml > $(LOWEST)/versions.txt
+		--extra cluster --extra pacs pyproject.toml > $(LOWEST)/versions.txt
 	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --constraint $(LOWEST)/versions.txt \
 		--editable ".[dev]"
 	touch $@

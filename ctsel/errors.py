@@ -7,6 +7,8 @@ DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCE
 
 
 def is_expected(error: BaseException) -> bool:
+    if isinstance(error, OSError) and error.errno is None and error.__cause__:
+        return is_expected(error.__cause__)  # pydicom raises it anew, without its number
     return isinstance(error, CtselError) or getattr(error, "errno", None) in DISK_ERRORS
 
 

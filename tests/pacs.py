@@ -22,7 +22,7 @@ from tests.writers import dicom_slices
 ORTHANC = shutil.which("Orthanc") or shutil.which("Orthanc", path="/usr/sbin")
 # pynetdicom puts programs of the same names beside Python.
 STORESCU, ECHOSCU = (shutil.which(name, path="/usr/bin") for name in ("storescu", "echoscu"))
-PATIENCE_S = 90
+PATIENCE_S = 30
 NAME = "Quillfeather^Odalys"
 
 
@@ -115,7 +115,12 @@ class Orthanc:
             "DicomAet": "ORTHANC",
             "DicomPort": self.port,
             "HttpPort": self.http_port,
+            # It cannot be told where to listen, so it is told whom to answer.
             "RemoteAccessAllowed": False,
+            "DicomAlwaysAllowEcho": False,
+            "DicomAlwaysAllowStore": False,
+            "DicomCheckModalityHost": True,
+            "DicomModalities": {"results": ["CTSEL", "127.0.0.1", 1]},
             "SyncStorageArea": False,
         }
         (self.folder / "orthanc.json").write_text(json.dumps(settings))
@@ -155,4 +160,4 @@ class Orthanc:
     @property
     def repeats(self):
         """How often it was sent what it had."""
-        return (self.folder / "log.txt").read_text().count("already stored")
+        return (self.folder / "log.txt").read_text().count("Already stored")

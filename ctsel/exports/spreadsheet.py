@@ -11,7 +11,7 @@ from ctsel.files import replacing
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "'")
 
 
-def write_rows(stream: TextIO, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
+def write_rows(stream: TextIO, header: Sequence[object], rows: Iterable[Iterable[object]]) -> None:
     csv.writer(stream).writerows(map(_inert, row) for row in (header, *rows))
 
 

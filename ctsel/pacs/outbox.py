@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from threading import Event
 
@@ -33,7 +34,11 @@ class Outbox:
 
     def results(self) -> list[Path]:
         """The folders that wait, the oldest first."""
-        return sorted(self.waiting.iterdir(), key=lambda folder: folder.stat().st_mtime_ns)
+        dates = {}
+        for folder in self.waiting.iterdir():
+            with suppress(FileNotFoundError):  # withdrawn meanwhile
+                dates[folder] = folder.stat().st_mtime_ns
+        return sorted(dates, key=dates.__getitem__)
 
     def mark_sent(self, file: Path) -> None:
         (folder := self.sent / file.parent.name).mkdir(exist_ok=True)

@@ -40,6 +40,7 @@ def receiving(title: str, door: Door, store: Callable[[bytes], None], say: Say) 
     entity.maximum_associations, entity.maximum_pdu_size = MAX_ASSOCIATIONS, MAX_PDU_BYTES
     handlers: list[Any] = [
         (evt.EVT_CONN_OPEN, _opened, [say]),
+        (evt.EVT_CONN_CLOSE, _closed),
         (evt.EVT_REQUESTED, _prefer_lossless),
         (evt.EVT_REJECTED, _rejected, [say]),
         (evt.EVT_C_STORE, _stored, [store, say]),
@@ -51,6 +52,7 @@ def receiving(title: str, door: Door, store: Callable[[bytes], None], say: Say) 
             f"Cannot listen on {door.address}, port {door.port}: {cause(error)}. "
             "Choose another --listen or --bind."
         ) from error
+    server.process_request = server.finish_request  # so that each is counted before the next
     server.verify_request = lambda *_: len(server.active_associations) < MAX_CONNECTIONS
     server.socket.listen(MAX_CONNECTIONS)
     try:
@@ -91,6 +93,12 @@ class _Meter:
 
 def _opened(event: Any, say: Say) -> None:
     event.assoc.dul.socket.recv = _Meter(event, say)
+
+
+def _closed(event: Any) -> None:
+    """One that never asked for anything, as a monitor's, would keep its place until the timeout."""
+    if event.assoc.requestor.primitive is None:
+        event.assoc.dul.to_user_queue.put(None)
 
 
 def _prefer_lossless(event: Any) -> None:

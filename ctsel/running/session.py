@@ -99,9 +99,8 @@ class Session:
         identity = [identity, [plugin.identity for plugin in plugins]]
         with running(self.database, command, options, plugins=versions, identity=identity) as run:
             if run.continued:
-                say(
-                    f"Continuing run {run.id}{'' if command == ENDLESS else ', which did not finish'}."
-                )
+                why = "" if command == ENDLESS else ", which did not finish"
+                say(f"Continuing run {run.id}{why}.")
             run.note(cache=str(self.cache.folder), workers=self.scheduler or self.worker_count)
             yield run
 

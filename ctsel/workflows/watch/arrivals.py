@@ -58,7 +58,8 @@ class Arrivals:
         # Where every slice has UIDs of its own, they wait for each other.
         last: dict[object, float] = {}
         for arrival in self.by_key.values():
-            last[clock] = max(arrival.last_s, last.get(clock := _clock(arrival), 0))
+            clock = _clock(arrival)
+            last[clock] = max(arrival.last_s, last.get(clock, 0))
         times = [(last[_clock(one)] + self.quiet_s, one) for one in self.by_key.values()]
         return sorted(times, key=lambda pair: pair[0])
 

@@ -39,7 +39,7 @@ def has_left(row: ScanRow, files: Files) -> bool:
     path, uid = Path(row["path"]), row["series_uid"]
     inside = (series for file, series in files.items() if file.is_relative_to(path))
     is_there = any(series == uid or not uid for series in inside)
-    return not (is_there or any(archive in files for archive in path.parents))
+    return not (is_there or any(whole in files for whole in (path, *path.parents)))
 
 
 def _named(scan: Scan, inbox: Path) -> Scan:

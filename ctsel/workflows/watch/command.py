@@ -70,6 +70,9 @@ def watch(session: Session, request: Request) -> Run:
         note = None if folder else built_in.SCOPE
         path = _worklist(run, request.out)
         ledger.serve(f"{run.name} {run.row['started_at']}")
+        worklist = Worklist(run, path, band, model.judge.caution, note, ledger)
+        worklist.load()
+        worklist.publish()
         db = session.db.absolute()
         inbox = Inbox(ledger, request.quiet_s, [db, Path(f"{db}-journal"), session.cache.folder])
         job, returning = partial(screen_scan, model), None
@@ -82,7 +85,6 @@ def watch(session: Session, request: Request) -> Run:
             store = partial(_receive, Filing(ledger.received, own), inbox)
             port = stack.enter_context(receiving(request.title, door, store, say))
             say(f"Listening as {request.title} on {door.address}, port {port}, unencrypted.")
-        worklist = Worklist(run, path, band, model.judge.caution, note, ledger)
         say(f"Watching {root} in run {run.id}. The worklist is {path}. Ctrl-C stops.")
         Watcher(session, run, cohort, job, inbox, worklist, returning).serve()
     return run

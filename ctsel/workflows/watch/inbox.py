@@ -27,7 +27,7 @@ T = TypeVar("T")
 
 
 class Inbox:
-    def __init__(self, ledger: Ledger, quiet_s: float, own: Collection[Path]) -> None:
+    def __init__(self, ledger: Ledger, quiet_s: float, own: Collection[Path | None]) -> None:
         """`own` are ctsel's files and folders, which may lie in the inbox."""
         self.ledger, self.root, self.arrivals = ledger, ledger.inbox, Arrivals(quiet_s)
         self.announced: deque[tuple[Path, float]] = deque()

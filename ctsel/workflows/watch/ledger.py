@@ -20,7 +20,8 @@ PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;  -- what a power cut undoes is found again
 BEGIN EXCLUSIVE;
 CREATE TABLE IF NOT EXISTS notes (name PRIMARY KEY, value);
-CREATE TABLE IF NOT EXISTS files (folder, name, stamp, key, PRIMARY KEY (folder, name)) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS files (folder, name, stamp, key, PRIMARY KEY (folder, name))
+    WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS groups (key PRIMARY KEY, series_uid, study, kind, bundle);
 CREATE TABLE IF NOT EXISTS scans (bundle, name, PRIMARY KEY (bundle, name));
 CREATE TABLE IF NOT EXISTS results (name, result, PRIMARY KEY (name, result));

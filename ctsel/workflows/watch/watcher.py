@@ -41,22 +41,22 @@ class Watcher:
     def serve(self) -> None:
         """Until interrupted. A full disk pauses it, and loses nothing."""
         self._skipped = {hash((row["path"], row["reason"])) for row in self.run.select("skipped")}
-        is_loaded, trouble = False, False
+        is_paused = False
         while True:
             try:
-                if not is_loaded:
+                if is_paused:
                     self.worklist.load()
-                is_loaded, wait_s = True, self.round()
-                if trouble:
+                wait_s = self.round()
+                if is_paused:
                     say("Going on.")
-                trouble = False
+                is_paused = False
             except Exception as error:
                 if not is_from_disk(error):
                     raise
-                if not trouble:
+                if not is_paused:
                     with suppress(OSError):
                         say(f"Paused until it can write again; check the disk's space. {error}")
-                is_loaded, trouble, wait_s = False, True, RETRY_S
+                is_paused, wait_s = True, RETRY_S
             time.sleep(wait_s)
 
     def round(self) -> float:

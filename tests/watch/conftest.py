@@ -1,0 +1,27 @@
+import pytest
+
+from tests.pacs import ORTHANC, Orthanc, Watching
+
+
+@pytest.fixture
+def watching(workdir):
+    """Starts watchers, none of which outlives the test."""
+    started = []
+
+    def start(*options, **settings):
+        started.append(Watching(*options, **settings))
+        return started[-1]
+
+    yield start
+    for one in started:
+        one.process.kill()
+        one.process.wait()
+
+
+@pytest.fixture
+def orthanc(tmp_path):
+    """Not started yet."""
+    if not ORTHANC:
+        pytest.skip("needs Orthanc")
+    yield (server := Orthanc(tmp_path / "orthanc"))
+    server.stop()
