@@ -37,7 +37,7 @@ DECISION = re.compile(r": (positive|negative|review)\b")
 
 def template(folder: Path | None, small: bool = False) -> list[bytes]:
     if folder:
-        slices = [pydicom.dcmread(path) for path in sorted(find_scans(folder)[0].path.iterdir())]
+        slices = list(map(pydicom.dcmread, sorted(find_scans(folder)[0].path.glob("*.dcm"))))
     elif small:
         slices = dicom_slices(chest(8, 16, 16))
     else:
