@@ -91,7 +91,7 @@ def wait(condition: Callable[[], object], every_s: float) -> None:
 def delay(files: list[bytes], old: int, count: int) -> None:
     small = template(None, small=True)
     for number in range(old):
-        copy(small, count + number, Path(f"inbox/received/{number}/series"))
+        copy(small, count + number, Path(f"inbox/old/{number}/series"))
     with watching() as watcher:
         wait(lambda: decided(watcher) == old, 5)
         process, port = psutil.Process(watcher.process.pid), watcher.port

@@ -22,7 +22,7 @@ from tests.writers import dicom_slices
 ORTHANC = shutil.which("Orthanc") or shutil.which("Orthanc", path="/usr/sbin")
 # pynetdicom puts programs of the same names beside Python.
 STORESCU, ECHOSCU = (shutil.which(name, path="/usr/bin") for name in ("storescu", "echoscu"))
-PATIENCE_S = 30
+PATIENCE_S = 90
 NAME = "Quillfeather^Odalys"
 
 

@@ -8,6 +8,7 @@ import time
 from collections import deque
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
@@ -18,9 +19,11 @@ from ctsel.scans.problem import cause
 from ctsel.workflows.watch.arrivals import Arrivals, Stamp, group_of
 from ctsel.workflows.watch.ledger import Ledger
 
-POLL_EVERY_S = 0.2
-# The most that one poll spends on what is new, on old folders' dates, and on old files' dates.
-NEW_S, FOLDERS_S, FILES_S = 0.1, 0.01, 0.002
+POLL_EVERY_S = 0.1
+# The most that one poll spends on what is new, on files that may still be growing, on old folders'
+# dates, and on old files' dates.
+NEW_S, GROWING_S, FOLDERS_S, FILES_S = 0.1, 0.01, 0.005, 0.001
+LIVELY_FOLDERS = 64  # those that changed last are checked at every poll
 COARSEST_CLOCK_NS = 2 * 10**9  # a folder that changed so lately may change again unseen
 
 T = TypeVar("T")
@@ -35,8 +38,8 @@ class Inbox:
         self._own = set(map(str, own))
         self._new = [*map(str, ledger.folders()), str(self.root)]
         self._dates: dict[str, int] = dict.fromkeys(self._new, 0)
-        self._folders_round: list[str] = []
-        self._files_round: list[str] = []
+        self._lively: deque[str] = deque(maxlen=LIVELY_FOLDERS)
+        self._rounds: tuple[list[Path], list[str], list[str]] = [], [], []
         self._unlisted: set[Path] = set()
 
     def poll(self) -> float:
@@ -46,16 +49,16 @@ class Inbox:
             path, at_s = self.announced.popleft()
             with suppress(OSError):
                 self.arrivals.note(path, _stamp(path.stat()), group_of(path), at_s)
-        # A file that is being written changes no folder's date.
-        for busy in list(self.arrivals.by_folder):
-            if not busy.is_relative_to(self.ledger.received):
-                self.look(busy)
         self._sweep()
-        times = self.arrivals.due_times()
+        times, looked = self.arrivals.due_times(), set[Path]()
         due = [arrival for at_s, arrival in reversed(times) if at_s <= started_s]
         for arrival in _for_up_to(NEW_S, due):
-            self.ledger.settle(arrival)
-            self.arrivals.remove(arrival)
+            for folder in {path.parent for path in arrival.files} - looked:
+                self.look(folder)
+                looked.add(folder)
+            if arrival.files and arrival.last_s + self.arrivals.quiet_s <= started_s:
+                self.ledger.settle(arrival)
+                self.arrivals.remove(arrival)
         waits = [at_s - time.monotonic() for at_s, _ in times if at_s > started_s]
         return 0 if due or self._new else max(0, min([POLL_EVERY_S, *waits[:1]]))
 
@@ -82,14 +85,19 @@ class Inbox:
                 self.arrivals.note(path, stamp, group, now_s)
 
     def _sweep(self) -> None:
-        self._folders_round = self._folders_round or list(self._dates)
-        self._files_round = self._files_round or list(self._dates)
-        self._check(str(self.root))
-        for folder in _for_up_to(FOLDERS_S, self._folders_round):
+        """Each round goes on where the last poll left it."""
+        growing, folders, files = self._rounds
+        for folder in {str(self.root), *self._lively}:
             self._check(folder)
-        for folder in _for_up_to(FILES_S, self._files_round):
-            self.look(Path(folder))
-        for folder in _for_up_to(NEW_S, self._new):
+        growing += [] if growing else self.arrivals.by_folder
+        for busy in _for_up_to(GROWING_S, growing):  # writing to a file changes no folder's date
+            if not busy.is_relative_to(self.ledger.received):
+                self.look(busy)
+        folders += [] if folders else self._dates
+        for folder in _for_up_to(FOLDERS_S, folders):
+            self._check(folder)
+        files += [] if files else self._dates
+        for folder in chain(_for_up_to(FILES_S, files), _for_up_to(NEW_S, self._new)):
             self.look(Path(folder))
 
     def _check(self, folder: str) -> None:
@@ -103,6 +111,9 @@ class Inbox:
         entries = list(os.scandir(folder))
         is_fresh = abs(time.time_ns() - date) < COARSEST_CLOCK_NS
         self._dates[str(folder)] = 0 if is_fresh else date
+        is_announced = folder.is_relative_to(self.ledger.received)
+        if is_fresh and not is_announced and str(folder) not in self._lively:
+            self._lively.append(str(folder))
         for entry in [] if (folder / OUTPUT_MARKER).exists() else entries:
             if entry.path in self._dates and entry.is_dir():
                 continue
