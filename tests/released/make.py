@@ -21,7 +21,7 @@ COMMANDS = [
     "compress scans --method focus -m 4",
     "compress scans --method si -m 4 --format none",
     f"train cohort --method css -m 4 {SMALL} --out models/css",
-    f"train cohort --method focus -m 4 {SMALL} --out models/focus",
+    "train cohort --method focus -m 4 --classifier findings --folds 2 --out models/focus",
     "eval --run 4",
     "eval scans --model models/css --labels labels.csv",
     "triage --run 4 --max-miss 0.6",
@@ -30,6 +30,7 @@ COMMANDS = [
     "benchmark lesions scans --lesions lesions.csv --method ess --method li -m 4",
     f"benchmark accuracy cohort --method ess -m 2 {SMALL}",
     "benchmark speed scans --model models/css --method ess -m 2",
+    "triage scans",
 ]
 
 

@@ -8,17 +8,23 @@ from pathlib import Path
 import pytest
 
 import ctsel as api
+from ctsel.detection import REVISION
 from ctsel.pipeline.recipe import Recipe
 from ctsel.store import schema
 from tests.commands import ctsel, ctsel_json, sql
 
-RELEASE = Path(__file__).with_name("0.1.0")
-RECORDED = json.loads((RELEASE / "recorded.json").read_text())
+FIRST, SECOND = (Path(__file__).with_name(version) for version in ("0.1.0", "0.2.0"))
+RECORDED = {one: json.loads((one / "recorded.json").read_text()) for one in (FIRST, SECOND)}
+
+
+@pytest.fixture(params=RECORDED, ids=lambda release: release.name)
+def release(request):
+    return request.param
 
 
 @pytest.fixture
-def database(workdir):
-    shutil.copy(RELEASE / "runs.sqlite", "ctsel.db")
+def database(workdir, release):
+    shutil.copy(release / "runs.sqlite", "ctsel.db")
 
 
 def as_far_as(today, recorded):
@@ -30,10 +36,10 @@ def as_far_as(today, recorded):
     return today
 
 
-def test_every_row_of_the_database_survives_opening(database):
+def test_every_row_of_the_database_survives_opening(database, release):
     ctsel("runs", "list")
     assert sql("select version_num from alembic_version") == [(schema.REVISION,)]
-    released = f"{RELEASE}/runs.sqlite"
+    released = f"{release}/runs.sqlite"
     tables = sql("select name from sqlite_master where type = 'table'", released)
     for (table,) in set(tables) - {("alembic_version",)}:
         columns = ", ".join(row[1] for row in sql(f"pragma table_info({table})", released))
@@ -41,7 +47,11 @@ def test_every_row_of_the_database_survives_opening(database):
         assert sql(query) == sql(query, released) != [], table
 
 
-@pytest.mark.parametrize("run", RECORDED["runs"], ids=lambda run: f"{run['run']} {run['command']}")
+@pytest.mark.parametrize(
+    ("release", "run"),
+    [(release, run) for release, recorded in RECORDED.items() for run in recorded["runs"]],
+    ids=lambda given: given.name if isinstance(given, Path) else given["run"],
+)
 def test_each_run_is_shown_and_reported_as_it_was_recorded(database, run):
     assert as_far_as(ctsel_json("runs", "show", run["run"]), run) == run
     assert (
@@ -51,8 +61,8 @@ def test_each_run_is_shown_and_reported_as_it_was_recorded(database, run):
     assert f"<h1>ctsel run {run['run']}: {run['command']}</h1>" in Path("page.html").read_text()
 
 
-def test_recorded_predictions_are_measured_and_sorted_again(database):
-    training = RECORDED["runs"][3]
+def test_recorded_predictions_are_measured_and_sorted_again(database, release):
+    training = RECORDED[release]["runs"][3]
     assert ctsel_json("eval", "--run", 4)["metrics"]["auc"] == training["metrics"]["auc"]
     again = ctsel_json("triage", "--run", 4, "--low", 0.4, "--high", 0.6)
     assert {s["id"]: s["probability"] for s in again["scans"]} == {
@@ -61,22 +71,22 @@ def test_recorded_predictions_are_measured_and_sorted_again(database):
 
 
 @pytest.mark.parametrize("name", ["well.nii.gz", "ill.nii.gz"])
-def test_a_model_gives_its_recorded_probabilities(workdir, name):
-    model, scan = RELEASE / "models/css", RELEASE / "scans" / name
-    recorded = pytest.approx(RECORDED["probabilities"]["css"][name], abs=1e-4)
+def test_a_model_gives_its_recorded_probabilities(workdir, release, name):
+    model, scan = release / "models/css", release / "scans" / name
+    recorded = pytest.approx(RECORDED[release]["probabilities"]["css"][name], abs=1e-4)
     assert api.load_model(model).predict(api.read(scan)).probability == recorded
     assert ctsel_json("triage", scan, "--model", model)["scans"][0]["probability"] == recorded
 
 
-def test_a_model_keeps_its_band_and_its_promise(workdir):
-    bounded = RECORDED["runs"][7]
-    result = ctsel_json("triage", RELEASE / "scans", "--model", RELEASE / "models/css")
+def test_a_model_keeps_its_band_and_its_promise(workdir, release):
+    bounded = RECORDED[release]["runs"][7]
+    result = ctsel_json("triage", release / "scans", "--model", release / "models/css")
     assert (result["band"], result["promise"]) == (bounded["band"], bounded["promise"])
 
 
 def test_a_model_trained_with_the_old_focus_opens_and_calls_nothing_negative():
-    model = api.load_model(RELEASE / "models/focus")
-    well, ill = (model.predict(api.read(RELEASE / f"scans/{n}.nii.gz")) for n in ("well", "ill"))
+    model = api.load_model(FIRST / "models/focus")
+    well, ill = (model.predict(api.read(FIRST / f"scans/{n}.nii.gz")) for n in ("well", "ill"))
     assert 0 < well.probability < 1 and 0 < ill.probability < 1
     assert "negative" not in (well.decision, ill.decision)
     assert "the compressor focus has changed" in model.judge.caution
@@ -84,9 +94,19 @@ def test_a_model_trained_with_the_old_focus_opens_and_calls_nothing_negative():
 
 @pytest.mark.parametrize("name", ["well.nii.gz", "ill.nii.gz"])
 def test_on_the_slices_that_the_old_focus_kept_it_gives_the_recorded_probability(name):
-    model, scan = api.load_model(RELEASE / "models/focus"), api.read(RELEASE / "scans" / name)
-    (kept,) = [s["indices"] for s in RECORDED["runs"][1]["scans"] if s["path"].endswith(f"/{name}")]
+    model, scan = api.load_model(FIRST / "models/focus"), api.read(FIRST / "scans" / name)
+    (kept,) = [
+        s["indices"] for s in RECORDED[FIRST]["runs"][1]["scans"] if s["path"].endswith(f"/{name}")
+    ]
     as_then = Recipe.of(lambda scan, m, context: api.Selection(kept), 4, range="scan")
     model = replace(model, preparation=replace(model.preparation, recipe=as_then))
-    recorded = RECORDED["probabilities"]["focus"][name]
+    recorded = RECORDED[FIRST]["probabilities"]["focus"][name]
     assert model.predict(scan).probability == pytest.approx(recorded, abs=1e-4)
+
+
+def test_a_model_of_findings_opens_and_knows_whether_the_detector_is_still_its_own():
+    model = api.load_model(SECOND / "models/focus")
+    assert 0 < model.predict(api.read(SECOND / "scans/well.nii.gz")).probability < 1
+    card = json.loads((SECOND / "models/focus/model.json").read_text())
+    changed = card["revisions"]["classifier findings"] != REVISION
+    assert ("has changed" in (model.judge.caution or "")) == changed
