@@ -57,15 +57,33 @@ class Screened:
 
     @cached_property
     def id(self) -> str:
-        """The same for the same result, wherever and whenever it was made."""
+        """The same wherever and whenever its files would say the same.
+
+        A DICOM scan's key is only its UIDs, which tools keep when they edit tags or pixels.
+        """
         scan, verdict = self.scan, self.verdict._replace(probability=self.probability)
-        whose = [scan.patient_id, scan.study.partition("/")[0]] if scan.format == "dicom" else []
-        said = [[described(f), likelihood(f), middle(f)] for f in self.findings.values()]
-        return digest([scan.key, whose, verdict, said, version("ctsel"), REVISION], 32)
+        which: list[object] = [scan.key]
+        if scan.format == "dicom":
+            from ctsel.exports.dicom.images import whose
+
+            places = (scan.affine, scan.positions_mm)
+            which += [whose(scan), *(mm.round(3).tolist() for mm in places if mm is not None)]
+        said = [[described(f), likelihood(f), middle(f), stated(f)] for f in self.findings.values()]
+        opacity = round(self.found.opacity, 3)
+        return digest([which, verdict, said, opacity, version("ctsel"), REVISION], 32)
 
 
 def middle(finding: Finding) -> tuple[int, int, int]:
     return finding["slice_index"], round(finding["row"]), round(finding["column"])
+
+
+def stated(finding: Finding) -> tuple[float, float, int]:
+    """Its diameter, volume and attenuation, to the digits that a report gives."""
+    return (
+        round(finding["diameter_mm"], 1),
+        round(finding["volume_ml"], 3),
+        round(finding["mean_hu"]),
+    )
 
 
 def reader_of(scan: Scan) -> Source:

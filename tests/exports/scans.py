@@ -2,12 +2,14 @@
 
 import shutil
 import subprocess
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
 
+from ctsel.detection import detector
 from ctsel.synthetic.phantom import phantom
 from tests.commands import ctsel_json
 from tests.writers import dicom_slices
@@ -70,6 +72,26 @@ def write_volume(path, pose="head first"):
     image.SetOrigin(affine[:3, 3])
     sitk.WriteImage(image, str(path))
     return path
+
+
+def with_probabilities(monkeypatch, *probabilities):
+    """The detector finds its likeliest finding once for each, every time 2 slices lower."""
+
+    def detect(*given, real=detector.detect):
+        first = (found := real(*given)).findings[0]
+        copies = (
+            replace(
+                first,
+                probability=probability,
+                slice_index=first.slice_index + 2 * i,
+                first_slice=first.first_slice + 2 * i,
+                outline=first.outline.shifted(2 * i),
+            )
+            for i, probability in enumerate(probabilities)
+        )
+        return replace(found, findings=tuple(copies))
+
+    monkeypatch.setattr(detector, "detect", detect)
 
 
 def exported(*arguments, formats=("nifti", "slicer", "dicom"), code=0):

@@ -1,17 +1,20 @@
 """What the DICOM exports say, and of which headers they can be made."""
 
+import errno
 import json
 import re
 import shutil
+from pathlib import Path
 
 import highdicom
 import pydicom
 import pytest
 from pydicom.uid import DeflatedExplicitVRLittleEndian, generate_uid
 
+from ctsel.exports.dicom.source_header import save
 from ctsel.synthetic.phantom import phantom
 from tests.commands import ctsel, sql, worklist
-from tests.exports.scans import check_with_dciodvfy, exported, slices_of
+from tests.exports.scans import check_with_dciodvfy, exported, slices_of, with_probabilities
 from tests.exports.test_key_images import references, written_as
 from tests.writers import save_dicom, write_dicom
 
@@ -65,12 +68,9 @@ def test_three_objects_join_the_study_and_say_what_the_run_says(workdir):
         assert b"Jane" not in (folder / name).read_bytes()
 
 
-def test_a_scan_without_likely_findings_gets_no_marks(workdir):
-    scan = phantom(0, size=100).scan
-    summary, folder = exported(
-        write_dicom("s", scan.pixels(), spacing_mm=(round(scan.spacing_mm[0], 3), 3.6, 3.6))
-    )
-    assert all(finding["probability"] < 0.1 for finding in summary["scans"][0]["findings"])
+def test_a_scan_without_likely_findings_gets_no_marks(workdir, monkeypatch):
+    with_probabilities(monkeypatch, 0.05)
+    _, folder = exported(save_dicom("s", slices_of()), "--low", 0.9, "--high", 0.9)
     assert set(documents(folder)) == {"report", "key-images"}
     assert [group["Triage decision"] for group in groups(folder)] == ["Negative"]
     (markup,) = json.loads((folder / "findings.mrk.json").read_text())["markups"]
@@ -97,6 +97,51 @@ def test_uids_are_those_of_the_result(workdir):
     assert made("elsewhere.zip", "--db", "other.db", "--cache", "other") == first
     assert made("--run", 1, "--high", 1).isdisjoint(first)
     assert made(save_dicom("s", slices)).isdisjoint(first)
+
+
+def renamed(dataset):
+    dataset.PatientName = "Roe^Richard"
+
+
+def moved(dataset):
+    dataset.ImagePositionPatient[2] += 100
+
+
+def brighter(dataset):
+    dataset.RescaleIntercept += 5
+
+
+@pytest.mark.parametrize("edit", [renamed, moved, brighter])
+def test_a_scan_that_is_edited_under_the_same_uids_is_another_result(workdir, edit):
+    slices, into = slices_of(PatientName="Doe^Jane"), ("--export-to", "out")
+    _, before = exported(save_dicom("s", slices), *into, formats=["dicom"])
+    for dataset in slices:
+        edit(dataset)
+    summary, after = exported(save_dicom("s", slices), *into, formats=["dicom"])
+    assert uids(after).isdisjoint(uids(before))
+    assert documents(after)["report"].PatientName == slices[0].PatientName
+    first = json.loads((after / "result.json").read_text())["findings"][0]
+    assert first == {"label": 1} | summary["scans"][0]["findings"][0]
+
+
+def test_two_patients_with_the_same_uids_each_get_their_own_objects(workdir):
+    slices = slices_of()
+    for patient in ("P1", "P2"):
+        for number, dataset in enumerate(slices):
+            dataset.PatientID = patient
+            dataset.save_as(f"{patient}-{number}.dcm", enforce_file_format=True)
+    ctsel("triage", ".")
+    folders = [Path(s["output"]) for s in exported("--run", 1, formats=["dicom"])[0]["scans"]]
+    assert [documents(folder)["report"].PatientID for folder in folders] == ["P1", "P2"]
+    assert uids(folders[0]).isdisjoint(uids(folders[1]))
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="no device that is always full")
+def test_a_full_disk_is_named_as_one():
+    (dataset,) = slices_of()[:1]
+    with pytest.raises(OSError) as raised:
+        save(dataset, dataset, Path("/dev/full"))
+    assert raised.value.errno == errno.ENOSPC
 
 
 def without_optional_tags(slices):

@@ -93,6 +93,26 @@ def test_from_a_volume(workdir, name, pose):
     check_markups(folder, pose)
 
 
+@pytest.mark.parametrize("step", [1, -1])
+def test_the_labels_of_an_enhanced_ct_follow_its_frames(workdir, step):
+    save_dicom("s", [enhanced(slices_of()[::step])])
+    summary, folder = exported("s", formats=["nifti"])
+    check_label_map(folder, sitk.ReadImage(summary["scans"][0]["path"]), "head first")
+
+
+@pytest.mark.parametrize(
+    ("pose", "dropped", "codes"),
+    [("oblique", 0, (1, 1)), ("tilted gantry", 0, (1, 2)), ("head first", 4, (2, 2))],
+)
+def test_only_an_affine_with_true_positions_claims_the_scanner_s(workdir, pose, dropped, codes):
+    slices = slices_of(pose)
+    del slices[1 : 2 * dropped : 2]
+    _, folder = exported(save_dicom("s", slices), formats=["nifti", "slicer"])
+    header = nibabel.load(folder / "findings.nii.gz").header
+    assert (header["sform_code"], header["qform_code"]) == codes
+    check_markups(folder, pose)
+
+
 def test_a_sheared_nifti_keeps_both_of_its_affines(workdir):
     pixels, _, affine = posed("tilted gantry")
     image = nibabel.Nifti1Image(pixels.T, LPS_TO_RAS @ affine[:, [2, 1, 0, 3]])

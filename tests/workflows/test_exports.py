@@ -5,7 +5,6 @@ import os
 import shutil
 import sqlite3
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 
 import nibabel
@@ -18,7 +17,7 @@ from ctsel.exports import markups
 from ctsel.exports.folder import dicom_files
 from ctsel.scans.formats.dicom.source import DicomSource
 from tests.commands import ctsel, ctsel_json, refusal, sql, write_phantom
-from tests.exports.scans import exported, slices_of, write_volume
+from tests.exports.scans import exported, slices_of, with_probabilities, write_volume
 from tests.writers import save_dicom
 
 PLAIN = ["nifti", "slicer"]
@@ -57,16 +56,11 @@ def test_exports_cost_no_further_read_or_detection(workdir, monkeypatch):
 
 
 def test_labels_count_the_likely_findings_of_the_run(workdir, monkeypatch):
-    def with_an_unlikely_one(*given, detect=detector.detect):
-        *others, last = (found := detect(*given)).findings
-        return replace(found, findings=(*others, replace(last, probability=0.09)))
-
-    monkeypatch.setattr(detector, "detect", with_an_unlikely_one)
-    write_phantom("a.nii", 1, lesions="diffuse")
+    with_probabilities(monkeypatch, 0.9, 0.1, 0.09)
+    write_phantom("a.nii", 1, lesions="diffuse", n_slices=60)
     summary, folder = exported("a.nii", formats=PLAIN)
     (scan,) = summary["scans"]
-    likely = [finding for finding in scan["findings"] if finding["probability"] >= 0.1]
-    assert 1 < len(likely) < len(scan["findings"])
+    likely = scan["findings"][:2]
     assert legend(scan)["findings"] == [{"label": n} | one for n, one in enumerate(likely, 1)]
     labels = np.asarray(nibabel.load(folder / "findings.nii.gz").dataobj).T
     assert labels.max() == len(likely)
@@ -100,6 +94,14 @@ def test_nothing_is_replaced_and_nothing_is_taken_for_a_scan(workdir):
     for file in workdir.glob("s-*/[!.]*"):
         shutil.copy(file, "copies")
     assert not api.find_scans("copies")
+
+
+def test_a_run_s_own_folder_holds_no_decision_of_another_database(workdir):
+    write_volume("a.nii")
+    exported("a.nii", "--db", "other.db", formats=["slicer"])
+    summary, folder = exported("a.nii", "--high", 1, formats=["slicer"])
+    assert (summary["run"], summary["exports"]) == (1, str(workdir / "exports-1.2"))
+    assert list(folder.parent.glob("a-*")) == [folder]
 
 
 def test_a_name_cannot_lead_out_of_the_folder(workdir):

@@ -6,7 +6,7 @@ from ctsel.exports.dicom.images import Images
 from ctsel.exports.dicom.key_images import write_selection
 from ctsel.exports.dicom.measurements import measurement_report
 from ctsel.exports.dicom.segmentation import segmentation
-from ctsel.exports.dicom.source_header import complete, discreetly
+from ctsel.exports.dicom.source_header import discreetly, save
 from ctsel.exports.folder import REPORT, SEGMENTATION
 from ctsel.exports.screened import Screened, middle
 
@@ -17,9 +17,8 @@ def write(screened: Screened, folder: Path) -> None:
         header, outlines = images.header(0), None
         if screened.findings:
             outlines = segmentation(screened, images, header)
-            complete(outlines, header).save_as(folder / SEGMENTATION)
-        report = measurement_report(screened, images, header, outlines)
-        complete(report, header).save_as(folder / REPORT)
+            save(outlines, header, folder / SEGMENTATION)
+        save(measurement_report(screened, images, header, outlines), header, folder / REPORT)
         voxels = [(index, 0, 0) for index in screened.verdict.kept]
         if not images.orientation.axial:  # no image is a kept slice
             voxels = list(map(middle, screened.findings.values()))

@@ -1,14 +1,14 @@
 """A DICOM scan's stored planes, as the images and frames that other objects refer to."""
 
 from collections.abc import Iterable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from typing import IO, NamedTuple
 
 import numpy as np
 from pydicom import Dataset
 
 from ctsel.errors import ScanError
-from ctsel.exports.dicom.source_header import UIDS, reference_header, source_header
+from ctsel.exports.dicom.source_header import UIDS, discreetly, reference_header, source_header
 from ctsel.exports.screened import reader_of
 from ctsel.scans.formats.dicom.source import DicomSource, open_file
 from ctsel.scans.scan import Scan
@@ -17,6 +17,13 @@ NO_UIDS = (
     "its UIDs are blank or repeated, so no DICOM object can refer to its images. "
     "Export the series with its UIDs, or choose another format."
 )
+
+
+def whose(scan: Scan) -> list[str]:
+    """All that its objects inherit, which may be corrected or anonymised under the same UIDs."""
+    with discreetly(), suppress(ScanError):  # the DICOM export reports it, and costs no other
+        return [str(element.value) for element in Images(scan).header(0).iterall()]
+    return []
 
 
 class Image(NamedTuple):

@@ -10,7 +10,7 @@ from pydicom.sr.codedict import codes
 
 from ctsel.errors import ScanError
 from ctsel.exports.dicom.images import Images
-from ctsel.exports.dicom.source_header import complete, discreetly, made_by_ctsel
+from ctsel.exports.dicom.source_header import discreetly, made_by_ctsel, save
 from ctsel.exports.output import KEY_IMAGES
 from ctsel.files import unused
 from ctsel.pipeline.compressed import Compressed
@@ -61,4 +61,4 @@ def write_selection(images: Images, planes: Sequence[int], identity: str, folder
         document = highdicom.ko.KeyObjectSelectionDocument(
             headers, content, **made_by_ctsel("key images", SERIES_NUMBER, own)
         )
-        complete(document, headers[0]).save_as(unused(folder / f"{KEY_IMAGES}.dcm"))
+        save(document, headers[0], unused(folder / f"{KEY_IMAGES}.dcm"))

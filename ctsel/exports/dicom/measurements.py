@@ -12,7 +12,7 @@ from pydicom.sr.coding import Code
 from ctsel.exports.dicom.images import Image, Images
 from ctsel.exports.dicom.segmentation import type_of
 from ctsel.exports.dicom.source_header import made_by_ctsel, uid_of
-from ctsel.exports.screened import RESEARCH, Screened, middle
+from ctsel.exports.screened import RESEARCH, Screened, middle, stated
 from ctsel.store.rows import Finding
 
 SERIES_NUMBER = 9903
@@ -89,7 +89,7 @@ def _finding(
     shown_in = sr.SourceImageForMeasurement(
         header.SOPClassUID, header.SOPInstanceUID, [frame] if frame else None
     )
-    diameter = round(finding["diameter_mm"], 1)
+    diameter_mm, volume_ml, mean_hu = stated(finding)
     group = sr.VolumetricROIMeasurementsAndQualitativeEvaluations(
         sr.TrackingIdentifier(segment.TrackingUID, segment.TrackingID),
         referenced_segment=sr.ReferencedSegment(
@@ -101,9 +101,9 @@ def _finding(
         finding_type=type_of(finding),
         finding_sites=[sr.FindingSite(codes.SCT.Lung, SIDES[finding["side"]])],
         measurements=[
-            sr.Measurement(codes.SCT.LongAxis, diameter, MM, referenced_images=[shown_in]),
-            sr.Measurement(codes.SCT.Volume, round(finding["volume_ml"], 3), ML),
-            sr.Measurement(codes.DCM.MeanAttenuationCoefficient, round(finding["mean_hu"]), HU),
+            sr.Measurement(codes.SCT.LongAxis, diameter_mm, MM, referenced_images=[shown_in]),
+            sr.Measurement(codes.SCT.Volume, volume_ml, ML),
+            sr.Measurement(codes.DCM.MeanAttenuationCoefficient, mean_hu, HU),
             sr.Measurement(
                 codes.DCM.CertaintyOfFinding, round(100 * finding["probability"]), PERCENT
             ),

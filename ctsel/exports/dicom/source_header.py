@@ -5,12 +5,14 @@ an old form is rewritten and a meaningless value is emptied. What a PACS matches
 the patient's and study's identifiers, is kept as it is, valid or not.
 """
 
+import io
 import re
 import uuid
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
+from pathlib import Path
 from typing import IO, Any
 
 import pydicom
@@ -68,13 +70,14 @@ def made_by_ctsel(what: str, series_number: int, identity: str) -> dict[str, Any
     }
 
 
-def complete(derived: Dataset, source: Dataset) -> Dataset:
-    """Give an object that highdicom has made the rest of its patient, and a character set."""
+def save(derived: Dataset, source: Dataset, path: Path) -> None:
+    """Write an object that highdicom has made, with the rest of its patient and a character set."""
     for keyword in filter(source.get, QUALIFIERS):
         derived.add(source[keyword])
     if not all(str(e.value).isascii() for e in derived.iterall() if e.VR in TEXT_VRS):
         derived.SpecificCharacterSet = UTF_8
-    return derived
+    derived.save_as(content := io.BytesIO())  # pydicom would hide that a disk is full
+    path.write_bytes(content.getbuffer())
 
 
 def reference_header(stream: IO[bytes]) -> Dataset:

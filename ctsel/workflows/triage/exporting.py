@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ctsel.exports.folder import unfit
 from ctsel.exports.formats import marked_folder
+from ctsel.files import unused
 from ctsel.running.exporting import Decided, Exporter, export_decided
 from ctsel.running.progress import progress
 from ctsel.running.revisiting import scans_by_path
@@ -22,8 +23,11 @@ from ctsel.store.runs import Run
 def exporter_of(
     session: Session, formats: Sequence[str], folder: Path | None, note: str | None, run: Run
 ) -> Exporter:
-    # Left empty and unmarked among the scans, it would pass for a patient without one.
-    folder = (folder or marked_folder(Path(f"exports-{run.id}"))).absolute()
+    if folder is None:  # Another database's run of this number may have decided otherwise.
+        own = Path(run.details.get("exports") or unused(Path(f"exports-{run.id}")))
+        # Left empty and unmarked among the scans, it would pass for a patient without one.
+        folder = marked_folder(own)
+    folder = folder.absolute()
     run.note(exports=str(folder))
     if (scratch := folder / f".ctsel-partial-{run.name}") not in session.leftovers:
         session.leftovers.append(scratch)
@@ -81,4 +85,5 @@ def _same_scan(row: ScanRow, there: Sequence[Scan]) -> Scan | None:
     fitting = [scan for scan in there if scan.format == row["format"]]
     if len(fitting) > 1 or row["format"] == "dicom":
         fitting = [scan for scan in fitting if scan.key == row["key"]]
+    fitting.sort(key=lambda scan: scan.patient_id != row["patient_id"])  # two may share their UIDs
     return replace(fitting[0], id=row["name"]) if fitting else None
