@@ -51,6 +51,16 @@ def test_dciodvfy_finds_no_error_in_the_documents_for_real_scans(workdir, real_d
         assert "Error" not in verdict.stderr
 
 
+def test_a_document_of_another_patient_has_another_uid(workdir):
+    slices, uids = dicom_slices(chest(12)), set()
+    for patient in ("P1", "P2"):
+        for dataset in slices:
+            dataset.PatientID = patient
+        (scan,) = ctsel_json("compress", save_dicom(patient, slices), *DICOM)["scans"]
+        uids.add(pydicom.dcmread(Path(scan["output"], "key-images.dcm")).SOPInstanceUID)
+    assert len(uids) == 2
+
+
 def test_it_says_what_it_carries_and_what_it_cannot_do(workdir):
     assert "patient tags" in " ".join(ctsel("compress", "--help").stdout.split())
     write_phantom("a.nii", 0)

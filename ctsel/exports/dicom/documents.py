@@ -6,13 +6,14 @@ from ctsel.exports.dicom.images import Images
 from ctsel.exports.dicom.key_images import write_selection
 from ctsel.exports.dicom.measurements import measurement_report
 from ctsel.exports.dicom.segmentation import segmentation
-from ctsel.exports.dicom.source_header import discreetly, save
+from ctsel.exports.dicom.source_header import save
 from ctsel.exports.folder import REPORT, SEGMENTATION
 from ctsel.exports.screened import Screened, middle
+from ctsel.scans.formats.dicom.tolerant import quietly
 
 
 def write(screened: Screened, folder: Path) -> None:
-    with discreetly():
+    with quietly():
         images = Images(screened.scan)
         header, outlines = images.header(0), None
         if screened.findings:

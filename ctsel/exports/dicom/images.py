@@ -8,9 +8,10 @@ import numpy as np
 from pydicom import Dataset
 
 from ctsel.errors import ScanError
-from ctsel.exports.dicom.source_header import UIDS, discreetly, reference_header, source_header
+from ctsel.exports.dicom.source_header import UIDS, reference_header, source_header
 from ctsel.exports.screened import reader_of
 from ctsel.scans.formats.dicom.source import DicomSource, open_file
+from ctsel.scans.formats.dicom.tolerant import quietly
 from ctsel.scans.scan import Scan
 
 NO_UIDS = (
@@ -21,7 +22,7 @@ NO_UIDS = (
 
 def whose(scan: Scan) -> list[str]:
     """All that its objects inherit, which may be corrected or anonymised under the same UIDs."""
-    with discreetly(), suppress(ScanError):  # the DICOM export reports it, and costs no other
+    with quietly(), suppress(ScanError):  # the DICOM export reports it, and costs no other
         return [str(element.value) for element in Images(scan).header(0).iterall()]
     return []
 

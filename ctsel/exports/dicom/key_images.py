@@ -9,11 +9,12 @@ import numpy as np
 from pydicom.sr.codedict import codes
 
 from ctsel.errors import ScanError
-from ctsel.exports.dicom.images import Images
-from ctsel.exports.dicom.source_header import discreetly, made_by_ctsel, save
+from ctsel.exports.dicom.images import Images, whose
+from ctsel.exports.dicom.source_header import made_by_ctsel, save
 from ctsel.exports.output import KEY_IMAGES
 from ctsel.files import unused
 from ctsel.pipeline.compressed import Compressed
+from ctsel.scans.formats.dicom.tolerant import quietly
 
 SERIES_NUMBER = 9901
 
@@ -30,10 +31,10 @@ def write_key_images(compressed: Compressed, folder: Path) -> None:
         )
     for content, index in dict(reversed(list(zip(files, indices, strict=True)))).items():
         (folder / f"{index:04}.dcm").write_bytes(content)
-    with discreetly():
+    with quietly():
         images = Images(scan)
         planes = images.planes_at((index, 0, 0) for index in indices)
-        write_selection(images, planes, f"{scan.key} {indices}", folder)
+        write_selection(images, planes, f"{scan.key} {whose(scan)} {indices}", folder)
 
 
 def write_selection(images: Images, planes: Sequence[int], identity: str, folder: Path) -> None:

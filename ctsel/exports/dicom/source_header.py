@@ -8,9 +8,6 @@ the patient's and study's identifiers, is kept as it is, valid or not.
 import io
 import re
 import uuid
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from typing import IO, Any
@@ -40,13 +37,6 @@ HEAD_BYTES = 8192
 # highdicom would copy every optional attribute of the patient and the study, with its faults.
 INHERITED: Any = [*MAY_BE_EMPTY, *QUALIFIERS, "FrameOfReferenceUID", "LossyImageCompression"]
 SEXES = {"M": "M", "MALE": "M", "F": "F", "FEMALE": "F", "O": "O", "OTHER": "O"}
-
-
-@contextmanager
-def discreetly() -> Iterator[None]:
-    """For all work on headers: pydicom's and highdicom's warnings quote the patient's name."""
-    with warnings.catch_warnings(action="ignore"):
-        yield
 
 
 def uid_of(identity: str) -> str:

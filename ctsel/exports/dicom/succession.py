@@ -5,12 +5,12 @@ from pathlib import Path
 
 from pydicom import Dataset, dcmread
 
-from ctsel.exports.dicom.source_header import discreetly
+from ctsel.scans.formats.dicom.tolerant import quietly
 
 
 def name_predecessors(report: Path, earlier: Sequence[Path]) -> None:
     """In its Predecessor Documents Sequence (PS3.3, C.17.2)."""
-    with discreetly():
+    with quietly():
         dataset = dcmread(report)
         dataset.PredecessorDocumentsSequence = [_reference(dcmread(path)) for path in earlier]
         dataset.save_as(report)

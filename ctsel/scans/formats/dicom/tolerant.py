@@ -44,7 +44,7 @@ def _flat(dataset: Any) -> dict[str, str]:
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """pydicom's warnings quote values, which may be a patient's."""
+    """pydicom's and highdicom's warnings quote values, which may be a patient's."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         yield
