@@ -28,7 +28,8 @@ class Winograd(nn.Module):
         super().__init__()
         outputs, inputs, _, _ = convolution.weight.shape
         kernels = convolution.weight.permute(2, 3, 1, 0).reshape(9, -1)
-        self.kernels, self.bias = (OF_KERNEL @ kernels).view(-1, inputs, outputs), convolution.bias
+        self.kernels = (OF_KERNEL @ kernels).view(-1, inputs, outputs)
+        self.bias = torch.as_tensor(convolution.bias)
 
     def forward(self, x: Tensor) -> Tensor:
         count, channels, rows, columns = x.shape
@@ -48,6 +49,9 @@ def use_winograd(network: nn.Module) -> None:
     """Replace the convolutions that gain from it."""
     for parent in list(network.modules()):
         for name, part in parent.named_children():
-            plain = isinstance(part, nn.Conv2d) and part.kernel_size + part.stride == (3, 3, 1, 1)
-            if plain and part.in_channels >= MIN_CHANNELS:
+            if (
+                isinstance(part, nn.Conv2d)
+                and (part.kernel_size, part.stride) == ((3, 3), (1, 1))
+                and part.in_channels >= MIN_CHANNELS
+            ):
                 setattr(parent, name, Winograd(part))

@@ -89,20 +89,20 @@ def for_model(
     session: Session,
     cohort: Cohort,
     table: Path | None,
-    classes: list[str] | None,
+    classes: list[str],
     patient: str | None,
     *,
     need_labels: bool,
+    any_disease: bool,
 ) -> Labelled:
     """Without `need_labels` every scan stays, and folders count only if all name classes.
 
-    Without `classes` the model is the built-in one, to which any disease is positive.
+    With `any_disease`, as for the built-in model, every disease counts as `positive`.
     """
     found = cohort.require_scans(cohort.find(session))
-    labels = _labels(found, cohort, table, classes or ())
+    labels = _labels(found, cohort, table, () if any_disease else classes)
     source = _source(cohort, table, labels)
-    if classes is None:
-        classes = ["negative", "positive"]
+    if any_disease:
         named = labels
         labels = ill_or_not(named, is_told=bool(table or cohort.classes), is_needed=need_labels)
         ill = sorted({named[item].name for item, x in labels.items() if x.name == "positive"})

@@ -68,8 +68,16 @@ class Screening:
             raise UsageError("To screen scans, give their PATH.")
         card = card_at(folder)
         model = Model.of(folder, card, weights=weights)
-        classes = card["judge"]["classes"] if folder else None
-        labelled = for_model(session, cohort, table, classes, patient, need_labels=need_labels)
+        classes = card["judge"]["classes"]
+        labelled = for_model(
+            session,
+            cohort,
+            table,
+            classes,
+            patient,
+            need_labels=need_labels,
+            any_disease=not folder,
+        )
         return cls(folder and folder.absolute(), card, model, labelled)
 
 

@@ -66,7 +66,7 @@ def watch(session: Session, request: Request) -> Run:
         options = cohort.options() | {"band": band.stored()}
         run = stack.enter_context(running_model(session, ENDLESS, folder, card, model, options))
         stack.enter_context(suppress(KeyboardInterrupt))  # the only way that it ends
-        run.note(classes=card["judge"]["classes"] if folder else ["negative", "positive"])
+        run.note(classes=card["judge"]["classes"])
         note = None if folder else built_in.SCOPE
         path = _worklist(run, request.out)
         ledger.serve(f"{run.name} {run.row['started_at']}")
