@@ -1,5 +1,6 @@
 """Files that are copied into the inbox, and the worklist."""
 
+import copy
 import csv
 import os
 import shutil
@@ -11,7 +12,10 @@ from pathlib import Path
 import pytest
 from pydicom.uid import generate_uid
 
+from ctsel.running.cohort import Cohort
+from ctsel.running.session import Session
 from ctsel.synthetic.phantom import phantom
+from ctsel.workflows.watch import bundles
 from ctsel.workflows.watch.arrivals import Arrivals, group_of
 from ctsel.workflows.watch.inbox import Inbox
 from ctsel.workflows.watch.ledger import SMALL_KINDS, Ledger
@@ -162,6 +166,27 @@ def test_an_arrival_concerns_its_own_study_however_many_there_are(inbox, layout)
     second = add("new", slice(2, 4), StudyInstanceUID=study)
     assert owed_files(inbox) == [first | second]
     assert owed_files(inbox) == []
+
+
+def test_a_bundle_names_each_volume_and_no_result_is_a_patient(tmp_path, monkeypatch):
+    def found_in(folder):
+        files = dict.fromkeys(folder.iterdir(), "")
+        return bundles.scans_in(Session(worker_count=0), Cohort([str(tmp_path)]), files)
+
+    axial = dicom_slices(chest(24), PatientID="A")
+    coronal = copy.deepcopy(axial)
+    for n, one in enumerate(coronal):
+        one.SOPInstanceUID, one.ImagePositionPatient = generate_uid(), [0, 2.5 * n, 0]
+        one.ImageOrientationPatient = [1, 0, 0, 0, 0, -1]
+    assert len({scan.id for scan in found_in(save_dicom(tmp_path / "a", axial + coronal))}) == 2
+
+    for maker, refused in (("ctsel", 0), ("another", 1)):
+        report = dicom_slices(chest(1), PatientID="B", Modality="SR", Manufacturer=maker)
+        assert len(found_in(save_dicom(tmp_path / maker, report)).failed) == refused
+
+    monkeypatch.setattr(bundles, "scans_of", lambda *_: 1 / 0)
+    (problem,) = found_in(tmp_path / "a").failed
+    assert (problem.path, "ZeroDivisionError" in problem.reason) == (tmp_path / "a", True)
 
 
 def test_what_is_no_arrival(inbox):

@@ -9,6 +9,7 @@ from pathlib import Path
 import pydicom
 import pytest
 
+from ctsel.errors import is_expected
 from tests.commands import sql
 from tests.pacs import NAME, STORESCU, acknowledged, read_worklist, series, storescu
 from tests.writers import save_dicom
@@ -49,7 +50,7 @@ def test_a_real_series_comes_back_into_its_study(watching, orthanc, real_dicom):
     assert (row["patient"], row["decision"]) == ("LIDC-IDRI-0001", "positive")
 
     orthanc.send(list(orthanc.results()), watcher.port)  # as a routing rule would
-    watcher.until(lambda: sql("select * from skipped where reason like '%KO%'"))
+    watcher.until(lambda: len(sql("select * from skipped where reason like '%own output%'")) == 3)
     watcher.stop()
     assert read_worklist() == [row]
     assert (kinds(orthanc), orthanc.repeats) == (once("LIDC-IDRI-0001"), 0)
@@ -128,7 +129,19 @@ def test_a_grown_series_report_names_the_one_that_it_replaces(watching, orthanc)
     (named,) = second.PredecessorDocumentsSequence[0].ReferencedSeriesSequence
     assert named.ReferencedSOPSequence[0].ReferencedSOPInstanceUID == first.SOPInstanceUID
     assert len(read_worklist()) == 1
+    watcher.until(lambda: not list(OUTBOX.iterdir()))
     watcher.stop()
+
+    orthanc.stop()  # so that whatever is queued stays
+    save_dicom("inbox/later", series("H", 3))
+    watcher = watching("--send", orthanc.address, "--db", "new.db", "--out", "new.csv")
+    watcher.says("G/1-")
+    save_dicom("inbox/last", series("I", 4))
+    watcher.says("I/1-")  # by when the others have been queued
+    watcher.stop()
+    queued = {pydicom.dcmread(file).PatientID for file in OUTBOX.glob("*/report.dcm")}
+    assert "H" in queued
+    assert "G" not in queued
 
 
 @pytest.fixture
@@ -169,3 +182,11 @@ def test_a_full_disk_refuses_pauses_and_recovers(small_disk, watching, orthanc):
     watcher.until(lambda: sql(sizes, "inbox/ctsel.db") == [(48,)])
     assert len(read_worklist()) == 1
     watcher.stop()
+
+
+def test_a_disk_that_fills_within_an_export_is_no_fault_of_the_scan(small_disk):
+    fill(small_disk, leave=4096)
+    with pytest.raises(OSError) as raised, (small_disk / "a.dcm").open("wb", buffering=0) as file:
+        for _ in range(2):
+            series("F")[0].save_as(file)
+    assert is_expected(raised.value)

@@ -6,9 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from ctsel.digest import digest
+from ctsel.errors import CtselError
 from ctsel.running.cohort import Cohort
 from ctsel.running.labelled import keep_every_study
 from ctsel.running.session import Session
+from ctsel.scans.discovery.naming import distinct
 from ctsel.scans.discovery.search import Found, scans_of
 from ctsel.scans.discovery.walk import Chosen
 from ctsel.scans.formats.folder import common_folder
@@ -27,9 +29,17 @@ def scans_in(session: Session, cohort: Cohort, files: Files) -> Found:
     for path in files:
         names[path.parent].append(path.name)
     root = max(common_folder(names).parent, inbox, key=lambda folder: len(folder.parts))
-    found = cohort.choose(scans_of(Chosen(root, names), cohort.read, session.workers.map))
+    try:
+        found = cohort.choose(scans_of(Chosen(root, names), cohort.read, session.workers.map))
+    except Exception as error:  # it would meet these files at every start, and stop all others
+        if type(error) is CtselError:
+            raise
+        reason = f"its files met an unexpected {type(error).__name__}. Copy them again."
+        (found := Found()).failed.append(Problem(common_folder(names), reason, str(min(files))))
     keep_every_study(found)
-    found[:] = [_named(scan, inbox) for scan in found]
+    scans = [_named(scan, inbox) for scan in found]
+    ids = distinct([[scan.id] for scan in scans])  # a series may hold volumes that face two ways
+    found[:] = [replace(scan, id=id) for scan, id in zip(scans, ids, strict=True)]
     found.failed = [_named_problem(problem, inbox) for problem in found.failed]
     return found
 

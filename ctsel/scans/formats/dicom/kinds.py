@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from ctsel.scans.formats.dicom.elements import Elements
 from ctsel.scans.formats.dicom.file import text
-from ctsel.scans.problem import Derived, NotAScan, OfAnExam
+from ctsel.scans.problem import OWN_OUTPUT, Derived, NotAScan, OfAnExam, Settled
 
 STORAGE = "1.2.840.10008.5.1.4.1.1."
 CT_CLASSES = {STORAGE + "2", STORAGE + "2.1", STORAGE + "2.2"}
@@ -36,6 +36,8 @@ def check_kind(found: Elements, *, whole: bool) -> None:
     )
     if reason:
         modality = text(found.get("Modality")).upper()
+        if modality.startswith(DERIVED) and text(found.get("Manufacturer")) == "ctsel":
+            raise Settled(OWN_OUTPUT)  # as a PACS may hand it back
         if modality.startswith(DERIVED):
             raise Derived(reason)
         raise OfAnExam(reason) if modality in ("CT", "PT") else NotAScan(reason)
