@@ -108,8 +108,9 @@ class Orthanc:
         self.folder, self.port, self.http_port = Path(folder), free_port(), free_port()
         self.address, self.process = f"ORTHANC@127.0.0.1:{self.port}", None
 
-    def start(self):
+    def start(self, lua=""):
         self.folder.mkdir(exist_ok=True)
+        (self.folder / "script.lua").write_text(lua)
         settings = {
             "StorageDirectory": str(self.folder),
             "DicomAet": "ORTHANC",
@@ -122,6 +123,7 @@ class Orthanc:
             "DicomCheckModalityHost": True,
             "DicomModalities": {"results": ["CTSEL", "127.0.0.1", 1]},
             "SyncStorageArea": False,
+            "LuaScripts": [str(self.folder / "script.lua")],
         }
         (self.folder / "orthanc.json").write_text(json.dumps(settings))
         with (log := self.folder / "log.txt").open("w") as file:

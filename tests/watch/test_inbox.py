@@ -2,6 +2,7 @@
 
 import copy
 import csv
+import io
 import os
 import shutil
 import signal
@@ -37,10 +38,11 @@ def of(patient):
 
 
 def save_as_excel_would(rows):
-    with Path("worklist-1.csv").open("w", encoding="cp1252", newline="") as file:
-        writer = csv.DictWriter(file, list(rows[0]), delimiter=";")
-        writer.writeheader()
-        writer.writerows(rows)
+    writer = csv.DictWriter(text := io.StringIO(), list(rows[0]), delimiter=";")
+    writer.writeheader()
+    writer.writerows(rows)
+    Path("worklist-1.csv").write_bytes(content := text.getvalue().encode("cp1252"))
+    return content
 
 
 def test_every_format_gets_triages_own_decision_and_a_restart_repeats_nothing(watching):
@@ -102,16 +104,15 @@ def test_a_grown_series_replaces_its_result_and_no_answer_is_lost(watching):
     save_dicom("inbox/g", growing[25:], "more{:04}.dcm")
     save_dicom("inbox/p5", series("P5", 5))
     watcher.worklist(4)
-    watcher.says("G/1-", times=2)
-    assert sql("select n_slices from results join scans on id = scan_id where patient = 'G'") == [
-        (len(growing),)
-    ]
+    sizes = "select n_slices from decisions join scans on id = scan_id where name like 'G/%'"
+    watcher.until(lambda: sql(sizes) == [(len(growing),)])
+    watcher.until(lambda: of("G")[0]["ticket"] not in {row["ticket"] for row in opened})
 
     answers = {"G": "negative", "P3": "Positive", "P4": "ask Dr Müller"}
-    save_as_excel_would([row | {"read": answers[row["patient"]]} for row in opened])
-    saved = Path("worklist-1.csv").read_bytes()
+    saved = save_as_excel_would([row | {"read": answers[row["patient"]]} for row in opened])
     watcher.says("Not recorded", times=2)
-    assert {row["patient"]: row["read"] for row in watcher.worklist(4)} == {
+    watcher.until(lambda: Path("worklist-1.csv").read_bytes() != saved)
+    assert {row["patient"]: row["read"] for row in read_worklist()} == {
         **dict.fromkeys(["G", "P4", "P5"], ""),  # G's reader saw only half of it
         "P3": "positive",
     }

@@ -11,13 +11,23 @@ import pytest
 
 from ctsel.errors import is_expected
 from tests.commands import sql
-from tests.pacs import NAME, STORESCU, acknowledged, read_worklist, series, storescu
+from tests.pacs import NAME, STORESCU, acknowledged, read_worklist, series, storescu, until
 from tests.writers import save_dicom
 
 pytest.importorskip("pynetdicom")
 pytestmark = pytest.mark.skipif(not STORESCU, reason="needs DCMTK")
 
 OUTBOX = Path("inbox/.ctsel-watch/outbox")
+HOLD_THE_SECOND = """
+function ReceivedInstanceFilter()
+  count = (count or 0) + 1
+  if count == 2 then
+    io.open("held", "w"):close()
+    while os.rename("held", "held") do end
+  end
+  return true
+end
+"""
 
 
 def instances(files):
@@ -39,7 +49,7 @@ def once(*patients):
 
 
 def test_a_real_series_comes_back_into_its_study(watching, orthanc, real_dicom):
-    watcher = watching("--listen", 0, "--send", orthanc.address, quiet=1)
+    watcher = watching("--listen", 0, "--send", orthanc.address, quiet=2)
     orthanc.start()
     for file in (real_dicom / "LIDC-IDRI-0001").rglob("*.dcm"):
         study = orthanc.ask("/instances", file.read_bytes())["ParentStudy"]
@@ -83,17 +93,19 @@ def test_kills_and_a_pacs_that_is_down_lose_nothing_and_repeat_nothing(watching,
     watcher = watching(*options)
     watcher.until(lambda: len(list(OUTBOX.iterdir())) == 3)
     watcher.says("Cannot send to ORTHANC")
-    orthanc.start()
-    watcher.until(lambda: orthanc.ask("/instances"))
+    orthanc.start(HOLD_THE_SECOND)
+    watcher.until(Path("held").exists)
     watcher.stop(signal.SIGKILL)  # while sending
-    assert list(OUTBOX.glob("*/*.dcm"))
+    Path("held").unlink()
+    until(lambda: len(orthanc.ask("/instances")) == 2)
+    assert len(list(OUTBOX.glob("*/*.dcm"))) == 8
 
     watcher = watching(*options)
     watcher.until(lambda: not list(OUTBOX.glob("*/*.dcm")))
     watcher.says("Watching")
     watcher.stop()
     assert kinds(orthanc) == once(*"ABC")
-    assert orthanc.repeats <= 1  # the one whose answer the kill may have cut off
+    assert orthanc.repeats == 1  # the one whose answer the kill cut off
     assert instances(received()) == instances(Path("sent").glob("*/*"))
     assert sorted(row["patient"] for row in read_worklist()) == list("ABC")
     assert sql("select count(*), count(distinct run_id) from predictions") == [(3, 1)]

@@ -1,6 +1,7 @@
 """One worklist that is kept current, and takes in the answers that a reader saves into it."""
 
 import io
+import shutil
 import time
 from bisect import bisect_right
 from collections import Counter
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple
 from ctsel.errors import UsageError
 from ctsel.exports.spreadsheet import write_rows
 from ctsel.exports.worklist import HEADER, line, ticket
-from ctsel.files import replacing, unused
+from ctsel.files import replacing, sync, unused
 from ctsel.running.progress import say
 from ctsel.screening.thresholds import Band
 from ctsel.store.queries import by_scan, scan_rows
@@ -79,12 +80,12 @@ class Worklist:
 
     def publish(self) -> None:
         """Write the file, if it is behind, and never over what someone else has written."""
-        if (stamp := _stamp(self.path)) not in (None, *self._own_stamps()):
+        if (stamp := _stamp(self.path)) and stamp not in self._own_stamps():
             time.sleep(SAVED_FOR_S)
             if _stamp(self.path) != stamp:
                 return
             self._take_answers()
-            stamp = None
+            self.ledger.remember("worklist", stamp)
         if stamp and not self._is_behind:
             return
         write_rows(header := io.StringIO(), HEADER, [])
@@ -117,8 +118,9 @@ class Worklist:
         with self.run.database.writing():
             for scan_id, answer in answers.items():
                 self.run.replace("reads", [{"answer": answer}], scan_id=scan_id)
-        self.path.rename(kept)
-        say(f"Recorded the answers for {len(answers)} of the scans. The saved file is now {kept}.")
+        with replacing(kept) as partial:
+            sync(shutil.copyfile(self.path, partial))
+        say(f"Answers recorded: {len(answers)}. The saved file is kept as {kept}.")
         for problem in left:
             say(f"Not recorded: {problem.replace(str(self.path), str(kept))}")
         self.load()
