@@ -13,6 +13,7 @@ import time
 import urllib.request
 from pathlib import Path
 
+import psutil
 import pydicom
 
 from ctsel.synthetic.phantom import phantom
@@ -20,6 +21,7 @@ from tests.commands import COMMAND
 from tests.writers import dicom_slices
 
 ORTHANC = shutil.which("Orthanc") or shutil.which("Orthanc", path="/usr/sbin")
+COMPILER = shutil.which("cc")
 # pynetdicom puts programs of the same names beside Python.
 STORESCU, ECHOSCU = (shutil.which(name, path="/usr/bin") for name in ("storescu", "echoscu"))
 PATIENCE_S = 90
@@ -116,24 +118,26 @@ class Orthanc:
             "DicomAet": "ORTHANC",
             "DicomPort": self.port,
             "HttpPort": self.http_port,
-            # It cannot be told where to listen, so it is told whom to answer.
-            "RemoteAccessAllowed": False,
-            "DicomAlwaysAllowEcho": False,
-            "DicomAlwaysAllowStore": False,
-            "DicomCheckModalityHost": True,
-            "DicomModalities": {"results": ["CTSEL", "127.0.0.1", 1]},
             "SyncStorageArea": False,
             "LuaScripts": [str(self.folder / "script.lua")],
         }
         (self.folder / "orthanc.json").write_text(json.dumps(settings))
+        shim = self.folder / "loopback.so"
+        source = Path(__file__).with_name("loopback.c")
+        subprocess.run([COMPILER, "-shared", "-fPIC", "-o", shim, source], check=True)
         with (log := self.folder / "log.txt").open("w") as file:
             self.process = subprocess.Popen(
                 [ORTHANC, "--verbose", self.folder / "orthanc.json"],
                 stdout=file,
                 stderr=file,
-                env=os.environ | {"TCP_NODELAY": "1"},
+                env=os.environ | {"TCP_NODELAY": "1", "LD_PRELOAD": str(shim)},
             )
         until(lambda: "Orthanc has started" in log.read_text(), log.read_text)
+        sockets = psutil.Process(self.process.pid).net_connections()
+        assert {one.laddr for one in sockets} == {
+            ("127.0.0.1", self.port),
+            ("127.0.0.1", self.http_port),
+        }
 
     def stop(self):
         if self.process:

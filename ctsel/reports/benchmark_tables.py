@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from ctsel.plural import count
 from ctsel.reports.tables import Table, gain_table, number
-from ctsel.scans.problem import count
 from ctsel.store.rows import Cell, Summary
 
 STAGES_NOTE = (

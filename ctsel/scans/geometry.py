@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctsel.errors import ScanError
+from ctsel.plural import count
 from ctsel.scans.limits import check_shape
-from ctsel.scans.problem import count
 from ctsel.scans.scan import Pixels
 
 Matrix = NDArray[np.float64]

@@ -76,10 +76,6 @@ class Unopened(NotAScan):
     """An archive, link or folder that was not looked into."""
 
 
-def count(n: int, noun: str) -> str:
-    return f"{n} {noun}" if n == 1 else f"{n} {noun}s"
-
-
 def cause(error: Exception) -> str:
     """An error's own words, without the path that an OSError repeats."""
     return (getattr(error, "strerror", None) or str(error) or type(error).__name__).rstrip(".")

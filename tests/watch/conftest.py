@@ -1,6 +1,6 @@
 import pytest
 
-from tests.pacs import ORTHANC, Orthanc, Watching
+from tests.pacs import COMPILER, ORTHANC, Orthanc, Watching
 
 
 @pytest.fixture
@@ -21,7 +21,7 @@ def watching(workdir):
 @pytest.fixture
 def orthanc(tmp_path):
     """Not started yet."""
-    if not ORTHANC:
-        pytest.skip("needs Orthanc")
+    if not (ORTHANC and COMPILER):
+        pytest.skip("needs Orthanc and a C compiler")
     yield (server := Orthanc(tmp_path / "orthanc"))
     server.stop()

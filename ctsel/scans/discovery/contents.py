@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import PurePath
 
 from ctsel.errors import ScanError
+from ctsel.plural import count
 from ctsel.scans.discovery import words
 from ctsel.scans.discovery.survey import Survey
 from ctsel.scans.formats import extensions
@@ -12,16 +13,7 @@ from ctsel.scans.formats.folder import DIGITS, Folder
 from ctsel.scans.formats.stacks.stack import stack_entries
 from ctsel.scans.formats.volumes.source import VolumeSource
 from ctsel.scans.options import ReadOptions
-from ctsel.scans.problem import (
-    OWN_OUTPUT,
-    Entry,
-    NotAScan,
-    Paperwork,
-    Settled,
-    Unknown,
-    Unopened,
-    count,
-)
+from ctsel.scans.problem import OWN_OUTPUT, Entry, NotAScan, Paperwork, Settled, Unknown, Unopened
 
 SUFFIXES_SHOWN = 4
 LETTERS = {".pdf", ".doc", ".docx", ".odt", ".rtf"}  # as may be written about a patient

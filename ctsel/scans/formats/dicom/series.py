@@ -13,6 +13,7 @@ import numpy as np
 import xxhash
 
 from ctsel.errors import ScanError
+from ctsel.plural import count
 from ctsel.scans.formats.dicom.acquisitions import SAME_PLACE_MM, Labels, separate, stitched
 from ctsel.scans.formats.dicom.header import Frames, Series
 from ctsel.scans.formats.dicom.phases import phase_labels
@@ -23,7 +24,7 @@ from ctsel.scans.formats.dicom.tolerant import standard_tags
 from ctsel.scans.formats.dicom.volume import MIN_IMAGES_TO_TURN, is_axial, normal_of, volume
 from ctsel.scans.formats.folder import common_folder
 from ctsel.scans.options import ReadOptions
-from ctsel.scans.problem import Entry, OfAnExam, Settled, count, reading
+from ctsel.scans.problem import Entry, OfAnExam, Settled, reading
 from ctsel.scans.scan import Indices, Scan
 
 SAME_DIRECTION = 0.01  # largest difference between direction cosines

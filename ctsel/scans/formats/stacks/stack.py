@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from ctsel.errors import ScanError
+from ctsel.plural import count
 from ctsel.scans.formats.extensions import DICOM, IMAGES, bare
 from ctsel.scans.formats.folder import DIGITS, Folder, natural
 from ctsel.scans.formats.stacks.image import Header
@@ -16,7 +17,7 @@ from ctsel.scans.formats.stacks.source import StackSource
 from ctsel.scans.geometry import GAP_RATIO
 from ctsel.scans.limits import check_shape
 from ctsel.scans.options import ReadOptions
-from ctsel.scans.problem import Entry, NotAScan, count
+from ctsel.scans.problem import Entry, NotAScan
 from ctsel.scans.scan import Scan
 
 MIN_IMAGES = 4
