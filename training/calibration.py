@@ -17,7 +17,7 @@ from training.train_close_look import are_false
 
 # Scenes are crowded. The probabilities are for scans that hold this many lesions on average.
 USUAL = {"focal": 1.5, "regional": 0.7}
-CANDIDATES = 96
+CANDIDATES = 160
 
 Evidence = dict[str, Floats]  # a row for each proposal; its last column says whether it is true
 

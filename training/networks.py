@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ctsel.detection.close_look import KINDS
+from ctsel.detection.close_look import KINDS, PATCH
 from ctsel.detection.cues import CUES
 from ctsel.detection.survey import MAPS, SLAB
 
@@ -18,10 +18,9 @@ class Layer(nn.Sequential):
         if norm.training or not self.training:
             return super().forward(x)
         gain = norm.weight / (norm.running_var + norm.eps).sqrt()
-        weight = convolution.weight * gain.reshape(-1, *[1] * (x.ndim - 1))
-        convolve = F.conv2d if x.ndim == 4 else F.conv3d
+        weight = convolution.weight * gain[:, None, None, None]
         bias = norm.bias - gain * norm.running_mean
-        return convolve(x, weight, bias, convolution.stride, convolution.padding).relu_()
+        return F.conv2d(x, weight, bias, convolution.stride, convolution.padding).relu_()
 
 
 def freeze_norms(network: nn.Module) -> None:
@@ -31,13 +30,11 @@ def freeze_norms(network: nn.Module) -> None:
 
 
 def layer(inputs: int, outputs: int, kernel: tuple[int, ...], stride: tuple[int, ...]) -> nn.Module:
-    """Convolution, normalisation and ReLU, in two or three dimensions."""
-    flat = len(kernel) == 2
+    """Convolution, normalisation and ReLU."""
     padding = tuple((size - 1) // 2 for size in kernel)
-    convolution, norm = (nn.Conv2d, nn.BatchNorm2d) if flat else (nn.Conv3d, nn.BatchNorm3d)
     return Layer(
-        convolution(inputs, outputs, kernel, stride, padding, bias=False),
-        norm(outputs, momentum=0.02),
+        nn.Conv2d(inputs, outputs, kernel, stride, padding, bias=False),
+        nn.BatchNorm2d(outputs, momentum=0.02),
         nn.ReLU(inplace=True),
     )
 
@@ -108,28 +105,35 @@ class Survey(nn.Module):
         return x.reshape(n, len(MAPS), slices, -1, columns // 2)
 
 
-def cube(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Module:
-    return layer(inputs, outputs, (size,) * 3, (stride,) * 3)
-
-
 class CloseLook(nn.Module):
     """Whether a patch is centred on a lesion, of what kind, and its outline."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.one = nn.Sequential(cube(1, 16, 4, 2), cube(16, 16))
-        self.two = nn.Sequential(cube(16, 32, 2, 2), cube(32, 32))
-        self.three = nn.Sequential(cube(32, 64, 2, 2), cube(64, 64), nn.Flatten())
+        self.stem, self.along1, self.across1 = across(SLAB, 16, 4, 2), Along(16, 16), across(16, 16)
+        self.down2, self.along2 = across(16, 32, 2, 2), Along(32, 32, 4, 2)
+        self.across2, self.again2, self.last2 = across(32, 32), Along(32, 32), across(32, 32)
+        self.down3, self.along3 = across(32, 64, 2, 2), Along(64, 64, 2, 2)
+        self.across3 = across(64, 64)
         self.summary = nn.Sequential(nn.Linear(64 * 18, 64, bias=False), nn.BatchNorm1d(64))
         self.scale = nn.Linear(1, 64)
         self.head = nn.Linear(64, 1 + len(KINDS))
-        self.up, self.mix = cube(32, 16, 1), cube(16, 16, 1)
-        self.outline = nn.ConvTranspose3d(16, 1, 2, 2)
+        self.up, self.mix = across(32, 16, 1), across(16, 16, 1)
+        self.outline = nn.Conv2d(16, 8, 1)  # for the 2×2×2 voxels of each cell
 
     def forward(self, patches: Tensor, zooms: Tensor) -> tuple[Tensor, Tensor]:
         """Log-odds of a lesion and of each kind; and of each voxel being in it."""
-        one = self.one(patches[:, None].float() / 64)
-        two = self.two(one)
-        summary = self.summary(self.three(two)) + self.scale(zooms.log()[:, None])
-        x = self.mix(one + F.interpolate(self.up(two), scale_factor=2.0))
-        return self.head(summary.relu()), self.outline(x)[:, 0]
+        slices, rows, columns = (size // 2 for size in PATCH)
+        padded = torch.cat([patches[:, :1], patches, patches[:, -1:]], dim=1)
+        slabs = [padded[:, first : first + 2 * slices : 2] for first in range(SLAB)]
+        x = torch.stack(slabs, dim=1).flatten(2, 3).float() / 64
+        if self.training:
+            x = x.contiguous(memory_format=torch.channels_last)
+        one = self.across1(self.along1(self.stem(x), slices))
+        two = self.across2(self.along2(self.down2(one), slices))
+        two = two + self.last2(self.again2(two, slices // 2))
+        three = self.across3(self.along3(self.down3(two), slices // 2))
+        summary = self.summary(three.flatten(1)) + self.scale(zooms.log()[:, None])
+        x = self.outline(self.mix(one + doubled(self.up(two), slices // 2)))
+        x = x.reshape(-1, 2, 2, 2, slices, rows, columns).permute(0, 4, 1, 5, 2, 6, 3)
+        return self.head(summary.relu()), x.reshape(-1, *PATCH)

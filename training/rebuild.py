@@ -36,7 +36,7 @@ T = TypeVar("T")
 
 SCENES, CALIBRATION_SCENES = 240, 32  # of each fold
 PHANTOM_EVERY, FIRST_PHANTOM = 12, 50_000
-FOLD_STEPS, FINAL_STEPS = (2750, 2000), (5500, 6000)  # of the survey and of the close look
+FOLD_STEPS, FINAL_STEPS = (7000, 6000), (7000, 10_000)  # of the survey and of the close look
 SURVEY, CLOSE_LOOK, CALIBRATION = "survey.onnx", "close_look.onnx", "calibration.json"
 
 log = logging.getLogger("training")

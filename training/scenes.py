@@ -50,11 +50,11 @@ def paint(host: Host, donors: Donors, rng: np.random.Generator) -> Canvas:
             disease.add_transplant(canvas, donors.masses, min(diameter, 80))
         else:
             disease.add_drawn(canvas, diameter)
-    for _ in range(rng.poisson(1.5 * crowd)):
+    for _ in range(rng.poisson(2.5 * crowd)):
         disease.add_transplant(canvas, donors.large, canvas.between(7, 32))
     for _ in range(rng.poisson(1.5 * crowd)):
         disease.add_drawn(canvas, canvas.between(max(4.5, 3 * canvas.spacing[1]), 28))
-    for _ in range(rng.poisson(14 * crowd) if canvas.spacing[1] < 2.6 else 0):
+    for _ in range(rng.poisson(24 * crowd) if canvas.spacing[1] < 2.6 else 0):
         disease.add_transplant(canvas, donors.nodules)
     for _ in range(rng.poisson(1.2 * crowd)):
         disease.add_scar(canvas)

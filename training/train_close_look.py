@@ -18,7 +18,7 @@ from training.networks import CloseLook
 from training.scenes import Scene
 
 POSITIVES, NEGATIVES = 20, 28
-CANDIDATES = 160
+CANDIDATES = 256
 EASIEST = 0.04  # how often a negative that is no trouble is drawn, against one that is mistaken
 
 
@@ -43,7 +43,7 @@ def train_close_look(
 ) -> None:
     torch.manual_seed(steps)
     rng = np.random.default_rng(steps)
-    network = CloseLook().to(memory_format=torch.channels_last_3d)
+    network = CloseLook().to(memory_format=torch.channels_last)
     if start:
         network.load_state_dict(torch.load(start.with_suffix(".pt")))
     lesions, lesion_scenes = _joined([scene.lesions for scene in scenes], scenes)
@@ -73,7 +73,7 @@ def train_close_look(
             + 5 * F.binary_cross_entropy_with_logits(outlines, inside),
         }
 
-    fit(network, losses, steps, f"{path.parent.name} close look", steps // 2)
+    fit(network, losses, steps, f"{path.parent.name} close look", 1 if start else steps // 3)
     patches = torch.zeros(2, *PATCH, dtype=torch.uint8)
     save(network, path, {"patches": (patches, [0]), "zooms": (torch.ones(2), [0])})
 

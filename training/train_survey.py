@@ -17,8 +17,8 @@ from training.scenes import Scene
 
 CROP = np.array([20, 40, 40])  # cells
 BATCH = 3
-LESIONS_IN_BATCH = 16  # about
-SHARE_AT_MASS, MASS_MM = 0.25, 40  # of the crops, when training goes on: masses are learnt last
+LESIONS_IN_BATCH = 22  # about
+SHARE_AT_MASS, MASS_MM = 0.25, 40  # of the crops: masses are few, and learnt last
 AROUND = np.argwhere(np.ones((3, 3, 3))) - 1
 IN_DIFFUSE = 0.1  # the weight of a false centre there: a patch of pneumonia may look like a nodule
 
@@ -31,7 +31,7 @@ def train_survey(scenes: Sequence[Scene], steps: int, path: Path, start: Path | 
 
     def losses() -> dict[str, Tensor]:
         crops = [
-            _crop(scenes[i], rng, at_mass=bool(start) and rng.random() < SHARE_AT_MASS)
+            _crop(scenes[i], rng, at_mass=rng.random() < SHARE_AT_MASS)
             for i in rng.integers(len(scenes), size=BATCH)
         ]
         slabs, cues, labels, quiet, cells, targets = zip(*crops, strict=True)
