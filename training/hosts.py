@@ -1,20 +1,20 @@
 """The real scans that lesions are set into, with all that is known to be in them already."""
 
 import csv
-import io
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from zipfile import ZipFile
 
 import cv2
 import numpy as np
-import pydicom
 from numpy.typing import NDArray
 from scipy import ndimage
 
 import ctsel
+from ctsel.annotations.contours import enclosed
+from ctsel.annotations.download import read_annotations
+from ctsel.annotations.grid import Grid
 from ctsel.annotations.lesions import aligned_mask
 from ctsel.scans.imaging import resize
 from ctsel.scans.implant import Floats
@@ -149,12 +149,9 @@ def _closed(aerated: Mask, pixel_mm: float) -> Mask:
 
 
 def _contoured_tumour(path: Path, scan: Scan) -> NDArray[np.uint8]:
-    """The first structure of the RTSTRUCT that lies beside the scan."""
-    with ZipFile(path) as archive:
-        file = archive.read(next(name for name in archive.namelist() if "RTSTRUCT" in name))
+    """From the RTSTRUCT that lies beside the scan."""
+    (outlined,) = read_annotations(path, [scan]).scans[scan]
+    (tumour,) = (one for one in outlined.structures if one.role == "lesion")
     mask = np.zeros(scan.shape, np.uint8)
-    for contour in pydicom.dcmread(io.BytesIO(file)).ROIContourSequence[0].ContourSequence:
-        points = np.reshape(contour.ContourData, (-1, 3)).astype(float) - scan.affine[:3, 3]
-        indices = np.rint(np.linalg.solve(scan.affine[:3, :3], points.T).T).astype(np.int32)
-        cv2.fillPoly(mask[indices[0, 2]], [indices[:, :2].copy()], 1)
+    mask[*enclosed(tumour.contours, Grid(scan)).T] = 1
     return mask
