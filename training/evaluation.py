@@ -114,7 +114,9 @@ def evaluate(
         for nodule in (nodules[i] for i in chosen):
             x = _known(transplant(hu, sites, nodule, rng))
             place = x.slices, None, x.centre
-            lesions.append(Transplanted("", x.kind, nodule.diameter_mm, *place, nodule.longest_mm))
+            lesions.append(
+                Transplanted("", x.kind, nodule.diameter_mm, *place, longest_mm=nodule.longest_mm)
+            )
         return hu, lesions
 
     count("real", host.scan, own, marks)

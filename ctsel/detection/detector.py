@@ -16,7 +16,7 @@ from ctsel.detection.weights import Weights, load_weights
 from ctsel.scans.lungs import Lungs, find_lungs
 from ctsel.scans.scan import Scan
 
-CANDIDATES, MAX_CANDIDATES, LOOKED_AT_TWICE = 56, 160, 12
+CANDIDATES, MAX_CANDIDATES, LOOKED_AT_TWICE = 84, 192, 16
 BONE_HU = 200
 MIN_PROBABILITY = 0.02
 LIKELY = 0.5
