@@ -5,8 +5,9 @@ import numpy as np
 from ctsel.detection.detector import detect
 from ctsel.detection.weights import SHIPPED, Network, load_weights
 from ctsel.synthetic.phantom import phantom
-from training import disease, variation
-from training.hosts import phantom_host
+from ctsel.synthetic.transplant import read_nodules
+from training import disease, evaluation, variation
+from training.hosts import phantom_host, read_host
 from training.rebuild import CALIBRATION, CLOSE_LOOK, SURVEY
 from training.scenes import Scene
 from training.train_close_look import mistakes, train_close_look
@@ -29,3 +30,13 @@ def test_a_few_steps_on_a_scene_give_weights_that_the_detector_runs(tmp_path):
     scan = phantom(0, lesions="nodule").scan
     found = detect(scan, weights=load_weights(tmp_path))
     assert (found.findings, len(found.lung_ml)) == ((), len(scan))
+
+
+def test_the_evaluation_scores_a_hosts_own_lesion_and_its_transplants(data, monkeypatch):
+    for name, count in {"COPIES": 1, "CHANGED_COPIES": 0, "PAIRS": 1, "DIFFUSE_COPIES": 1}.items():
+        monkeypatch.setattr(evaluation, name, count)
+    host, results = read_host(data, "annotated/LIDC-IDRI-0001.nii.gz"), evaluation.Results()
+    nodules = [n for n in read_nodules(data / "findings/nodules.zip") if 8 < n.diameter_mm < 20]
+    evaluation.evaluate(data, host, nodules, load_weights(), results)
+    assert np.mean(np.greater(results.tallies[evaluation.PLAIN].hits(), 0.5)) > 0.7
+    assert "real, 1 from 0 mm: 100.0" in evaluation.report([results])
