@@ -16,7 +16,7 @@ SCOPE = (
 KINDS = ["8-bit", "Hounsfield", "lung-masked 8-bit"]
 FEWEST_SLICES, MAX_STEP_MM = 48, 8.0
 # Semi-synthetic; docs/accuracy.md has the method.
-VALIDATION = Validation(auc=0.95, auc_low=0.76, auc_high=0.99, shortcut_auc=0.5, patients=13)
+VALIDATION = Validation(auc=0.96, auc_low=0.78, auc_high=0.99, shortcut_auc=0.5, patients=13)
 
 
 def built_in_card() -> Card:
