@@ -24,7 +24,7 @@ sitk.ReadImage(files or sys.argv[1])"""
 
 def commands(scan: str) -> dict[str, list[str]]:
     ctsel, work = ["-m", "ctsel"], [scan, "--cache", "cache"]
-    compress = [*ctsel, "compress", *work, "--format", "none", "--method"]
+    compress = [*ctsel, "compress", *work, "--format", "npy", "--method"]
     return {
         "import torch": ["-c", "import torch"],
         "SimpleITK, only reading": ["-c", READ, scan],

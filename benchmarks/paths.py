@@ -146,7 +146,8 @@ class Bench:
             ).pixels()
 
         def command() -> None:
-            self._check(compress(self.session, Cohort([str(folder)]), recipe, format="none"))
+            cohort, out = Cohort([str(folder)]), Path(next(FRESH)).absolute()
+            self._check(compress(self.session, cohort, recipe, out=out, format="npy"))
 
         timers = {"ctsel": self._command(command, folder), "ctsel API": self._each(api, folder)}
         timers["peer"] = self._each(peer, folder, 1 if method == "css" else 3)

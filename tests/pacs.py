@@ -70,6 +70,8 @@ class Watching:
         Path(inbox).mkdir(exist_ok=True)
         self.log_path = Path(f"log-{len(list(Path().glob('log-*')))}.txt").absolute()
         words = ["watch", inbox, "--quiet-for", quiet, "--workers", 1, *options]
+        # A shell's background jobs ignore Ctrl-C.
+        popen["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
         with self.log_path.open("w") as log:
             self.process = subprocess.Popen(
                 [*COMMAND, *map(str, words)], stdout=log, stderr=log, **popen

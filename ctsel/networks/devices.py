@@ -46,9 +46,10 @@ def training_dtype(device: torch.device) -> torch.dtype:
 def for_inference(module: Module, device: torch.device) -> Module:
     """Make a module fast and unfit for training. Parts that know how have a `freeze()`."""
     module.eval().requires_grad_(False).to(device)
-    for part in list(module.modules()):
-        if callable(freeze := getattr(part, "freeze", None)):
-            freeze()
+    with torch.autocast(device.type, enabled=False):  # the caller's would round the weights
+        for part in list(module.modules()):
+            if callable(freeze := getattr(part, "freeze", None)):
+                freeze()
     return module
 
 

@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ctsel.errors import UsageError
+
 Pixels = NDArray[Any]  # (slices, rows, columns): int16 Hounsfield units, or uint8 if windowed
 Indices = NDArray[np.intp]
 
@@ -125,6 +127,8 @@ class Scan:
 
     def part(self, span: range) -> Scan:
         """These consecutive slices as a scan of their own."""
+        if not 0 <= span.start < span.stop <= len(self):
+            raise UsageError(f"{span} is no part of a scan of {len(self)} slices.")
         positions, affine = self.positions_mm, self.affine
         if positions is not None and affine is not None:
             positions, affine = positions[span.start : span.stop], affine.copy()

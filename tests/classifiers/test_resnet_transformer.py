@@ -26,7 +26,8 @@ def test_the_frozen_network_gives_the_same_logits(monkeypatch, capability, repla
     network = ResNetTransformer(2, 96)
     for _ in range(2):
         network(*batch)  # moves the batch norms off the identity
-    frozen = for_inference(copy.deepcopy(network), torch.device("cpu"))
+    with torch.autocast("cpu"):  # as a calling program may have set
+        frozen = for_inference(copy.deepcopy(network), torch.device("cpu"))
     assert sum(isinstance(part, Winograd) for part in frozen.modules()) == replaced
     features = (one.resnet(batch[0][0]) for one in (frozen, network.eval()))
     torch.testing.assert_close(*features, atol=1e-4, rtol=1e-4)

@@ -33,8 +33,12 @@ def from_array(
             f"pixels must be a 3-D array of int16 Hounsfield units or uint8 grey levels, "
             f"not {pixels.ndim}-D {pixels.dtype}."
         )
+    if not pixels.size:
+        raise UsageError(f"pixels of shape {pixels.shape} hold no image.")
     positions = affine = None
     if spacing_mm is not None:
+        if not all(0 < mm < np.inf for mm in spacing_mm):
+            raise UsageError(f"spacing_mm must be three lengths above 0, not {spacing_mm}.")
         step, row, column = spacing_mm
         positions = 0.0 - step * np.arange(len(pixels), dtype=np.float64)
         affine = np.diag([column, row, -step, 1.0])
