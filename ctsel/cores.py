@@ -1,17 +1,28 @@
 """Sharing out work: how many cores a job may take, and how many jobs are under way."""
 
+import functools
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
 from contextvars import ContextVar
 from itertools import islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Job = TypeVar("Job")
 Handle = TypeVar("Handle")
+Value = TypeVar("Value")
 
 share: ContextVar[int | None] = ContextVar("share", default=None)
 """Set for each job of a cohort, since the cores are first shared out by scan."""
+
+
+class cached_property(functools.cached_property[Value]):
+    """Python 3.11's has one lock for all instances, so threads would work on one scan at a time."""
+
+    def __init__(self, function: Callable[[Any], Value]) -> None:
+        super().__init__(function)
+        self.lock = nullcontext()
 
 
 def cores() -> int:

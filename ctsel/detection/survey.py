@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from math import ceil
 
 import cv2
 import numpy as np
 
+from ctsel.cores import cached_property
 from ctsel.detection.chest import Chest, Floats, shade
 from ctsel.detection.cues import Shades, cues
 from ctsel.detection.weights import Network

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
+from ctsel.cores import cached_property
 from ctsel.detection.findings import Findings
 from ctsel.errors import CtselError
 from ctsel.pipeline.cache import Cache, Entry, key_of

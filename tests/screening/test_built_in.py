@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 
 import ctsel as api
 from ctsel.annotations.labels import Label, ill_or_not
+from ctsel.scans.lungs import find_lungs
 from tests.commands import ctsel, ctsel_json, refusal, sql, worklist, write_phantom
 from tests.writers import write_dicom, write_stack
 
@@ -141,3 +143,16 @@ def test_a_plugin_gets_the_findings_of_just_its_slices():
     (index,) = api.compress(made.scan, likeliest, 1, range="lungs").indices
     assert index in made.lesions[0].slices
     assert np.isin(api.compress(made.scan, m=2).indices, made.lesions[0].slices).any()
+
+
+def test_predict_all_reads_two_scans_at_once(monkeypatch):
+    monkeypatch.setattr("ctsel.screening.model.cores", lambda: 2)
+    both = threading.Barrier(2, timeout=30)
+
+    def meeting(scan):
+        both.wait()
+        return find_lungs(scan)
+
+    monkeypatch.setattr("ctsel.pipeline.workspace.find_lungs", meeting)
+    scans = [api.phantom(seed, size=64).scan for seed in range(2)]
+    assert [p.doubt for p in api.load_model().predict_all(scans)] == [None, None]

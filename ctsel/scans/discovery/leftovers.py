@@ -3,10 +3,11 @@
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from ctsel.cores import cached_property
 from ctsel.errors import ScanError
 from ctsel.scans.discovery import words
 from ctsel.scans.discovery.patients import is_placeholder

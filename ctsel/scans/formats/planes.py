@@ -4,12 +4,11 @@ from abc import abstractmethod
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 
-from ctsel.cores import threads
+from ctsel.cores import cached_property, threads
 from ctsel.scans.formats.unconfirmed import Unconfirmed, sampled
 from ctsel.scans.geometry import Orientation
 from ctsel.scans.hounsfield import looks_hounsfield, not_hounsfield

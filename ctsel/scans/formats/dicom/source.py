@@ -4,13 +4,14 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from itertools import groupby
 from typing import IO, NamedTuple
 
 import numpy as np
 import xxhash
 
+from ctsel.cores import cached_property
 from ctsel.errors import ScanError
 from ctsel.scans.formats.dicom.file import DEFLATED_UID, DicomFile
 from ctsel.scans.formats.dicom.header import Frames, Layout

@@ -2,13 +2,13 @@
 
 import os
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
+from ctsel.cores import cached_property
 from ctsel.errors import ScanError
 from ctsel.scans.formats.folder import Folder, content_hash
 from ctsel.scans.formats.planes import in_threads, spread

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
 import xxhash
 
+from ctsel.cores import cached_property
 from ctsel.errors import ScanError
 from ctsel.scans.formats.folder import CHUNK_BYTES, Folder, content_hash
 from ctsel.scans.formats.inflate import Compression, inflating, read_exactly
