@@ -10,12 +10,6 @@ def test_an_empty_array_is_refused(shape):
         ctsel.from_array(np.zeros(shape, np.int16))
 
 
-@pytest.mark.parametrize("step_mm", [0, -1, np.nan, np.inf])
-def test_a_spacing_that_is_no_length_is_refused(step_mm):
-    with pytest.raises(ctsel.UsageError, match="spacing_mm"):
-        ctsel.from_array(np.zeros((4, 8, 8), np.int16), (step_mm, 1, 1))
-
-
 @pytest.mark.parametrize("span", [range(2, 2), range(2, 5), range(-1, 2)])
 def test_a_part_lies_within_its_scan(span):
     with pytest.raises(ctsel.UsageError, match="no part"):

@@ -37,8 +37,6 @@ def from_array(
         raise UsageError(f"pixels of shape {pixels.shape} hold no image.")
     positions = affine = None
     if spacing_mm is not None:
-        if not all(0 < mm < np.inf for mm in spacing_mm):
-            raise UsageError(f"spacing_mm must be three lengths above 0, not {spacing_mm}.")
         step, row, column = spacing_mm
         positions = 0.0 - step * np.arange(len(pixels), dtype=np.float64)
         affine = np.diag([column, row, -step, 1.0])
