@@ -116,9 +116,7 @@ def _names_its_slices(scan: Scan) -> bool:
 
 
 def _is_multiframe(scan: Scan) -> bool:
-    assert isinstance(scan.source, DicomSource)
-    first, last = scan.source.frames[[0, -1]]
-    return len(scan) > 1 and (first["piece"], first["name"]) == (last["piece"], last["name"])
+    return isinstance(scan.source, DicomSource) and scan.source.multiframe
 
 
 def _frame_of_reference(scan: Scan) -> str | None:

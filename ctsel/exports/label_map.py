@@ -46,8 +46,8 @@ def _as_in_its_file(source: PlaneSource) -> Orientation:
     orientation = source.orientation
     if not isinstance(source, DicomSource):
         return orientation
-    files, numbers = source.frames[["piece", "name"]], source.frames["instance"]
-    if (files != files[0]).any() or numbers[0] <= numbers[-1]:
+    numbers = source.frames["instance"]
+    if not source.multiframe or numbers[0] <= numbers[-1]:
         return orientation
     pairs = zip(orientation.axes, orientation.steps, strict=True)
     return replace(orientation, steps=tuple(step if axis else -step for axis, step in pairs))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import version
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ctsel.detection import REVISION
 from ctsel.detection.findings import Findings
 from ctsel.digest import digest
-from ctsel.scans.scan import Scan, Source
+from ctsel.scans.scan import Scan, Source, Wrapped
 from ctsel.store.rows import Finding
 from ctsel.store.wording import WORTH_NAMING, described, likelihood
 
@@ -88,7 +88,7 @@ def stated(finding: Finding) -> tuple[float, float, int]:
 
 def reader_of(scan: Scan) -> Source:
     """Its format's own source, which may be wrapped to be timed or kept in memory."""
-    source: Any = scan.source
-    while hasattr(source, "source"):
+    source = scan.source
+    while isinstance(source, Wrapped):
         source = source.source
     return source

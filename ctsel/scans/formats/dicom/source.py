@@ -63,6 +63,12 @@ class DicomSource(PlaneSource):
     uid: str
     """The series' UID; empty if UIDs do not identify these frames."""
 
+    @cached_property
+    def multiframe(self) -> bool:
+        """Whether it has several frames, all in one file."""
+        files = self.frames[["piece", "name"]]
+        return len(files) > 1 and bool((files == files[0]).all())
+
     def decode(self, planes: list[int], put: Put) -> None:
         # One pass over each file, front to back, since a deflated one cannot seek.
         frames = self.frames[planes]
@@ -99,8 +105,7 @@ class DicomSource(PlaneSource):
     def opened(self) -> Source:
         folder, layout = self.pieces[0]
         packed = folder.archive or layout.encoding.syntax == DEFLATED_UID
-        one_file = self._file(self.frames[0]) == self._file(self.frames[-1])
-        return Kept(self) if (packed and one_file) or not self.orientation.axial else self
+        return Kept(self) if (packed and self.multiframe) or not self.orientation.axial else self
 
     def original_files(self, indices: Indices) -> list[bytes]:
         if not self.orientation.axial:
@@ -114,7 +119,7 @@ class DicomSource(PlaneSource):
 
     def image_numbers(self, indices: Indices) -> list[int]:
         numbers = self.frames["instance"][:: self.orientation.steps[0]].astype(int)
-        if len(numbers) > 1 and self._file(self.frames[0]) == self._file(self.frames[-1]):
+        if self.multiframe:
             numbers += 1  # frames, which are counted from 0
         if not (self.orientation.axial and numbers.any() and len(set(numbers)) == len(numbers)):
             return Source.image_numbers(self, indices)
