@@ -3,15 +3,18 @@
 import functools
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from contextvars import ContextVar
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, TypeVar
 
 Job = TypeVar("Job")
 Handle = TypeVar("Handle")
 Value = TypeVar("Value")
+
+MAX_THREADS = 8
 
 share: ContextVar[int | None] = ContextVar("share", default=None)
 """Set for each job of a cohort, since the cores are first shared out by scan."""
@@ -31,6 +34,16 @@ def cores() -> int:
 
 def threads() -> int:
     return share.get() or cores()
+
+
+def in_threads(work: Callable[[Job], Value], jobs: Sequence[Job]) -> list[Value]:
+    """For work that releases the GIL. Each thread takes a run of jobs: a task each costs more."""
+    count = min(MAX_THREADS, threads(), len(jobs))
+    if count <= 1:
+        return list(map(work, jobs))
+    runs = (jobs[i * len(jobs) // count : (i + 1) * len(jobs) // count] for i in range(count))
+    with ThreadPoolExecutor(count, initializer=share.set, initargs=(1,)) as pool:
+        return list(chain.from_iterable(pool.map(lambda run: list(map(work, run)), runs)))
 
 
 def ahead(submit: Callable[[Job], Handle], jobs: Iterable[Job], count: int) -> Iterator[Handle]:

@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from ctsel.detection.close_look import CloseLook
 from ctsel.detection.proposals import focal_evidence, regions
 from ctsel.detection.survey import Survey
-from ctsel.detection.weights import Network
+from ctsel.detection.weights import Network, Steps
 from ctsel.scans.implant import Floats
 from training.scenes import Scene
 from training.train_close_look import are_false
@@ -23,7 +23,7 @@ Evidence = dict[str, Floats]  # a row for each proposal; its last column says wh
 
 
 def evidence_in(scene: Scene, folder: Path) -> Evidence:
-    survey = Survey.of(scene.chest, Network(folder / "survey.onnx"))
+    survey = Survey.of(scene.chest, Steps.at(folder))
     found = survey.candidates(CANDIDATES)
     look = CloseLook.at(found, scene.chest, Network(folder / "close_look.onnx"))
     apart = np.linalg.norm(found.centres_mm[:, None] - scene.lesions[:, :3], axis=2)

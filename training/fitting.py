@@ -4,6 +4,7 @@ import logging
 import warnings
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -67,16 +68,30 @@ def _orthogonal(matrix: Tensor) -> Tensor:
     return matrix
 
 
-def save(network: nn.Module, path: Path, inputs: dict[str, tuple[Tensor, list[int]]]) -> None:
-    """As ONNX, and beside it for torch. Each input has an example, and its axes of any length."""
+class _Step(nn.Module):
+    def __init__(self, network: nn.Module, step: Callable[..., Any]) -> None:
+        super().__init__()
+        self.network, self.step = network, step
+
+    def forward(self, *inputs: Tensor) -> Any:
+        return self.step(*inputs)
+
+
+def save(network: nn.Module, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    torch.save(network.state_dict(), path.with_suffix(".pt"))
+    torch.save(network.state_dict(), path)
+
+
+def export(
+    network: nn.Module, step: Callable[..., Any], path: Path, axes: list[int], **examples: Tensor
+) -> None:
+    """One of a network's methods as ONNX. These axes of its inputs may have any length."""
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
-            network.eval(),
-            tuple(example for example, _ in inputs.values()),
+            _Step(network, step).eval(),
+            tuple(examples.values()),
             path,
             dynamo=False,
-            input_names=list(inputs),
-            dynamic_axes={name: axes for name, (_, axes) in inputs.items()},
+            input_names=list(examples),
+            dynamic_axes=dict.fromkeys(examples, axes),
         )

@@ -68,7 +68,8 @@ class Survey(nn.Module):
     """A U-Net over the whole chest.
 
     The slices lie one below the other in a tall image, so that every convolution is a 2-D one:
-    on a CPU those run several times faster than thin 3-D ones.
+    on a CPU those run several times faster than thin 3-D ones. The detector runs `near`, `far` and
+    `maps` apart; each gives tall images.
     """
 
     def __init__(self) -> None:
@@ -89,20 +90,38 @@ class Survey(nn.Module):
 
     def forward(self, slabs: Tensor, cues: Tensor) -> Tensor:
         """(n, SLAB, slices, rows, columns) shades to (n, MAPS, slices, rows / 2, columns / 2)."""
-        n, _, slices, _, columns = slabs.shape
-        x = slabs.reshape(n, SLAB, -1, columns).float()
-        cues = cues.reshape(n, CUES, -1, columns // 2).float()
+        near, halved = self.near(slabs, cues)
+        slices = slabs.shape[2]
+        return _stacked(self.maps(near, self.far(_stacked(halved, slices))), slices)
+
+    def near(self, slabs: Tensor, cues: Tensor) -> tuple[Tensor, Tensor]:
+        """Each cell's features, which rest on the next slices alone, and the same halved."""
+        slices, x, cues = slabs.shape[2], slabs.flatten(2, 3).float(), cues.flatten(3).float()
         if self.training:
             x, cues = (one.contiguous(memory_format=torch.channels_last) for one in (x, cues))
-        one = self.across1(self.along1(self.stem(x), slices) + self.cues(cues))
-        two = self.across2(self.along2(self.down2(one), slices))
+        x = self.stem(x)
+        # Added in the shape that both have, which saves ONNX Runtime reordering them.
+        both = self.along1.layer(x.reshape(*x.shape[:2], slices, -1)) + self.cues(cues)
+        one = self.across1(both.reshape(x.shape))
+        return one, self.down2(one)
+
+    def far(self, halved: Tensor) -> Tensor:
+        """What the rest of the chest adds."""
+        slices = halved.shape[2]
+        two = self.across2(self.along2(halved.flatten(2, 3), slices))
         three = self.across3(self.along3(self.down3(two), slices))
         x = self.across4(self.along4(self.down4(three), slices // 2))
         x = self.up4(self.again4(x, slices // 4))
         x = self.again3(self.up3(three + doubled(x, slices // 4)), slices // 2)
-        x = self.up2(two + doubled(x, slices // 2))
-        x = self.head(self.up1(one + doubled(x)))
-        return x.reshape(n, len(MAPS), slices, -1, columns // 2)
+        return self.up2(two + doubled(x, slices // 2))
+
+    def maps(self, near: Tensor, far: Tensor) -> Tensor:
+        """Cell by cell."""
+        return self.head(self.up1(near + doubled(far)))
+
+
+def _stacked(tall: Tensor, slices: int) -> Tensor:
+    return tall.reshape(*tall.shape[:2], slices, -1, tall.shape[3])
 
 
 class CloseLook(nn.Module):

@@ -22,7 +22,7 @@ import numpy as np
 import torch
 
 from ctsel import cores
-from ctsel.detection.weights import SHIPPED, Network, load_weights
+from ctsel.detection.weights import SHIPPED, Steps, load_weights
 from ctsel.scans.implant import Floats
 from ctsel.synthetic.transplant import Nodule, read_nodules
 from training.calibration import Evidence, calibrate, evidence_in
@@ -37,7 +37,7 @@ T = TypeVar("T")
 SCENES, CALIBRATION_SCENES = 240, 32  # of each fold
 PHANTOM_EVERY, FIRST_PHANTOM = 12, 50_000
 FOLD_STEPS, FINAL_STEPS = (7000, 6000), (7000, 10_000)  # of the survey and of the close look
-SURVEY, CLOSE_LOOK, CALIBRATION = "survey.onnx", "close_look.onnx", "calibration.json"
+CLOSE_LOOK, CALIBRATION = "close_look.onnx", "calibration.json"
 
 log = logging.getLogger("training")
 
@@ -73,14 +73,13 @@ class Job:
             scene.save(paint(host, donors, np.random.default_rng([fold, i])))
 
     def fold_survey(self, fold: int) -> None:
-        path = self.folder(fold) / SURVEY
-        train_survey(self.scenes(fold), self.scaled(FOLD_STEPS[0]), path, None)
+        train_survey(self.scenes(fold), self.scaled(FOLD_STEPS[0]), self.folder(fold), None)
 
     def own_mistakes(self, fold: int) -> list[Floats]:
-        return [mistakes(s, Network(self.folder(fold) / SURVEY)) for s in self.scenes(fold)]
+        return [mistakes(s, Steps.at(self.folder(fold))) for s in self.scenes(fold)]
 
     def other_mistakes(self, fold: int) -> list[Floats]:
-        return [mistakes(s, Network(self.folder(1 - fold) / SURVEY)) for s in self.scenes(fold)]
+        return [mistakes(s, Steps.at(self.folder(1 - fold))) for s in self.scenes(fold)]
 
     def fold_close_look(self, fold: int) -> None:
         false, path = self.once(self.own_mistakes, fold), self.folder(fold) / CLOSE_LOOK
@@ -103,17 +102,16 @@ class Job:
     def final(self, stage: int) -> None:
         """Go on from the first fold's network, with every patient."""
         scenes, steps = self.scenes(0) + self.scenes(1), self.scaled(FINAL_STEPS[stage])
-        name = (SURVEY, CLOSE_LOOK)[stage]
-        path, start = self.folder(None) / name, self.folder(0) / name
-        if name == SURVEY:
-            train_survey(scenes, steps, path, start)
+        folder, start = self.folder(None), self.folder(0)
+        if stage == 0:
+            train_survey(scenes, steps, folder, start)
         else:
             own, others = (
                 self.once(step, 0) + self.once(step, 1)
                 for step in (self.own_mistakes, self.other_mistakes)
             )
             false = list(map(np.concatenate, zip(own, others, strict=True)))
-            train_close_look(scenes, false, steps, path, start)
+            train_close_look(scenes, false, steps, folder / CLOSE_LOOK, start / CLOSE_LOOK)
 
     def once(self, step: Callable[[int], T], number: int) -> T:
         path = self.work / f"{step.__name__}-{number}.pickle"
@@ -147,8 +145,8 @@ def rebuild(job: Job, out: Path) -> None:
         print(report(both(job.measure)), flush=True)  # on the core that is free first
         list(finals)
     out.mkdir(parents=True, exist_ok=True)
-    for name in (SURVEY, CLOSE_LOOK, CALIBRATION):
-        shutil.copy(job.folder(None) / name, out)
+    for file in (*job.folder(None).glob("*.onnx"), job.folder(None) / CALIBRATION):
+        shutil.copy(file, out)
     print(f"The weights are in {out}.")
 
 

@@ -11,9 +11,9 @@ from torch.nn import functional as F
 from ctsel.detection.chest import shade
 from ctsel.detection.close_look import PATCH, STEP_MM, zoom_for
 from ctsel.detection.survey import Candidates, Survey
-from ctsel.detection.weights import Network
+from ctsel.detection.weights import Steps
 from ctsel.scans.implant import Floats
-from training.fitting import fit, save
+from training.fitting import export, fit, save
 from training.networks import CloseLook
 from training.scenes import Scene
 
@@ -22,7 +22,7 @@ CANDIDATES = 256
 EASIEST = 0.04  # how often a negative that is no trouble is drawn, against one that is mistaken
 
 
-def mistakes(scene: Scene, survey: Network) -> Floats:
+def mistakes(scene: Scene, survey: Steps) -> Floats:
     """A row for each false candidate: its z, y and x, its diameter and its log-odds."""
     found = Survey.of(scene.chest, survey).candidates(CANDIDATES, floor=-8)
     table = np.column_stack([found.centres_mm, found.diameters_mm, found.log_odds])
@@ -75,7 +75,8 @@ def train_close_look(
 
     fit(network, losses, steps, f"{path.parent.name} close look", 1 if start else steps // 3)
     patches = torch.zeros(2, *PATCH, dtype=torch.uint8)
-    save(network, path, {"patches": (patches, [0]), "zooms": (torch.ones(2), [0])})
+    save(network, path.with_suffix(".pt"))
+    export(network, network.forward, path, [0], patches=patches, zooms=torch.ones(2))
 
 
 def _joined(tables: Sequence[Floats], scenes: Sequence[Scene]) -> tuple[Floats, list[Scene]]:

@@ -10,11 +10,13 @@ from torch.nn import functional as F
 
 from ctsel.detection.cues import CUES
 from ctsel.detection.survey import SLAB, USUAL_DIAMETER_MM, inputs, shift_unit_mm
+from ctsel.detection.weights import Steps
 from ctsel.scans.implant import Floats
-from training.fitting import fit, save
+from training.fitting import export, fit, save
 from training.networks import Survey
 from training.scenes import Scene
 
+STATE = "survey.pt"
 CROP = np.array([20, 40, 40])  # cells
 BATCH = 3
 LESIONS_IN_BATCH = 22  # about
@@ -23,11 +25,11 @@ AROUND = np.argwhere(np.ones((3, 3, 3))) - 1
 IN_DIFFUSE = 0.1  # the weight of a false centre there: a patch of pneumonia may look like a nodule
 
 
-def train_survey(scenes: Sequence[Scene], steps: int, path: Path, start: Path | None) -> None:
+def train_survey(scenes: Sequence[Scene], steps: int, folder: Path, start: Path | None) -> None:
     torch.manual_seed(steps)
     rng, network = np.random.default_rng(steps), Survey().to(memory_format=torch.channels_last)
     if start:
-        network.load_state_dict(torch.load(start.with_suffix(".pt")))
+        network.load_state_dict(torch.load(start / STATE))
 
     def losses() -> dict[str, Tensor]:
         crops = [
@@ -47,9 +49,18 @@ def train_survey(scenes: Sequence[Scene], steps: int, path: Path, start: Path | 
         )
         return _losses(maps, labels, quiet, cells, targets)
 
-    fit(network, losses, steps, f"{path.parent.name} survey", 1 if start else steps // 5)
+    fit(network, losses, steps, f"{folder.name} survey", 1 if start else steps // 5)
+    save(network, folder / STATE)
+    export_survey(network, folder)
+
+
+def export_survey(network: Survey, folder: Path) -> None:
     slabs, cues = torch.zeros(1, SLAB, 8, 32, 32).byte(), torch.zeros(1, CUES, 8, 16, 16).byte()
-    save(network, path, {"slabs": (slabs, [2, 3, 4]), "cues": (cues, [2, 3, 4])})
+    (near, halved), files = network.eval().near(slabs, cues), Steps.at(folder)
+    halved = halved.unflatten(2, (8, -1))
+    export(network, network.near, files.near.path, [2, 3, 4], slabs=slabs, cues=cues)
+    export(network, network.far, files.far.path, [2, 3, 4], halved=halved)
+    export(network, network.maps, files.maps.path, [2, 3], near=near, far=network.far(halved))
 
 
 def _losses(

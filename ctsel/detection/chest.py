@@ -25,6 +25,7 @@ BLANK_GREY = 2
 # The networks see two windows in one: all from air to bone, and soft tissue more steeply.
 WINDOWS_HU = ((-1024, 400), (-150, 100))
 SOFT_SHARE = 0.22
+SHADED_ROWS = 1024  # at once: OpenCV keeps its scratch space, of eight bytes a pixel
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,13 +56,13 @@ class Chest:
     def patch(self, centre_mm: Floats, step_mm: Floats, shape: tuple[int, ...]) -> Floats:
         """A small grid about a point, without aliasing. The box's edges extend outwards."""
         weights, box = [], []
-        for axis, count in enumerate(shape):
-            size, spacing = self.hu.shape[axis], self.spacing_mm[axis]
-            places = centre_mm[axis] + (np.arange(count) - (count - 1) / 2) * step_mm[axis]
-            places = (places / spacing - 0.5).clip(0, size - 1)
-            width = max(1, 0.8 * step_mm[axis] / spacing)
+        axes = (mm.tolist() for mm in (centre_mm, step_mm, self.spacing_mm))
+        for count, size, centre, step, spacing in zip(shape, self.hu.shape, *axes, strict=True):
+            places = (centre + np.arange((1 - count) / 2, count / 2) * step) / spacing - 0.5
+            places = np.minimum(np.maximum(places, 0), size - 1)
+            width = max(1, 0.8 * step / spacing)
             low, high = max(0, int(places[0] - width + 1)), min(size, int(places[-1] + width + 1))
-            tent = np.maximum(width - np.abs(places[:, None] - np.arange(low, high)), 0)
+            tent = np.maximum(width - np.abs(places[:, None] - np.arange(low, high, 1.0)), 0)
             weights.append((tent / tent.sum(axis=1, keepdims=True)).astype(np.float32))
             box.append(slice(low, high))
         along, down, across = weights
@@ -73,13 +74,16 @@ class Chest:
 def shade(hu: Floats) -> NDArray[np.uint8]:
     """Hounsfield units as the networks see them."""
     rows = hu.reshape(-1, hu.shape[-1])
-    wide, soft = (
-        cv2.addWeighted(
-            rows, 255 / (high - low), rows, 0, 255 * low / (low - high), dtype=cv2.CV_8U
+    shades = np.empty(rows.shape, np.uint8)
+    for start in range(0, len(rows), SHADED_ROWS):
+        part = rows[start : start + SHADED_ROWS]
+        wide, soft = (
+            cv2.addWeighted(
+                part, 255 / (high - low), part, 0, 255 * low / (low - high), dtype=cv2.CV_8U
+            )
+            for low, high in WINDOWS_HU
         )
-        for low, high in WINDOWS_HU
-    )
-    shades: Any = cv2.addWeighted(wide, 1 - SOFT_SHARE, soft, SOFT_SHARE, 0)
+        cv2.addWeighted(wide, 1 - SOFT_SHARE, soft, SOFT_SHARE, 0, shades[start:][: len(part)])
     return shades.reshape(hu.shape)
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from ctsel.cores import in_threads
 from ctsel.detection.chest import Chest, Floats, shade
 from ctsel.detection.findings import Kind
 from ctsel.detection.survey import Candidates
@@ -15,6 +16,7 @@ from ctsel.detection.weights import Network
 PATCH = (16, 24, 24)
 STEP_MM = np.array([1.5, 1.1, 1.1])
 ZOOMED_FROM_MM = 11.0  # a larger lesion is shrunk to this size
+BATCH = 14
 KINDS: tuple[Kind, ...] = ("solid", "part-solid", "ground-glass")
 
 
@@ -40,9 +42,14 @@ class CloseLook:
     def at(cls, candidates: Candidates, chest: Chest, network: Network) -> CloseLook:
         zooms = zoom_for(candidates.diameters_mm)
         steps = zooms[:, None] * STEP_MM
-        places = zip(candidates.centres_mm, steps, strict=True)
-        hu = np.array([chest.patch(centre, step, PATCH) for centre, step in places])
-        scores, inside = network(shade(hu), zooms)
+
+        def look(batch: slice) -> list[Floats]:
+            places = zip(candidates.centres_mm[batch], steps[batch], strict=True)
+            hu = np.array([chest.patch(centre, step, PATCH) for centre, step in places])
+            return [hu, *network(shade(hu), zooms[batch])]
+
+        batches = [slice(start, start + BATCH) for start in range(0, len(zooms), BATCH)]
+        hu, scores, inside = map(np.concatenate, zip(*in_threads(look, batches), strict=True))
         return cls(
             scores[:, 0], [KINDS[i] for i in scores[:, 1:].argmax(axis=1)], inside, hu, steps
         )

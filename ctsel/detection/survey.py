@@ -8,10 +8,10 @@ from math import ceil
 import cv2
 import numpy as np
 
-from ctsel.cores import cached_property
+from ctsel.cores import cached_property, in_threads, threads
 from ctsel.detection.chest import Chest, Floats, shade
 from ctsel.detection.cues import Shades, cues
-from ctsel.detection.weights import Network
+from ctsel.detection.weights import Steps
 from ctsel.scans.coarse import in_plane
 from ctsel.scans.imaging import resize
 from ctsel.scans.scan import Pixels
@@ -19,6 +19,9 @@ from ctsel.scans.scan import Pixels
 VOXEL_MM = np.array([2.5, 1.75, 1.75])
 MULTIPLES = (8, 16, 16)  # of voxels, for the network's halvings
 SLAB = 4  # slices that the first layer sees at once
+CELLS_AT_ONCE = 100_000  # the finest layers need about 250 bytes for each
+MIN_PART_SLICES = 6
+REACH = 2  # slices that the finest layers see beyond their own
 MAPS = ("lung", "opaque", "focal", "centre", "z", "y", "x", "size")
 USUAL_DIAMETER_MM = 10.0
 DIAMETERS_MM = (3.0, 120.0)
@@ -46,11 +49,10 @@ class Survey:
     cell_mm: Floats
 
     @classmethod
-    def of(cls, chest: Chest, network: Network) -> Survey:
+    def of(cls, chest: Chest, steps: Steps) -> Survey:
         hu, voxel_mm = on_voxels(chest.hu, chest.extent_mm)
-        (maps,) = network(*(one[None] for one in inputs(shade(hu))))
-        count = ceil(len(hu) / 2)
-        return cls(maps[0, :, :count], hu[::2, ::2, ::2], 2 * voxel_mm)
+        seen, hu = inputs(shade(hu)), hu[::2, ::2, ::2].copy()
+        return cls(_in_parts(steps, *seen)[:, : len(hu)], hu, 2 * voxel_mm)
 
     def __getitem__(self, name: str) -> Floats:
         return self.maps[MAPS.index(name)]
@@ -82,6 +84,38 @@ class Survey:
         cells = np.transpose(np.unravel_index(peaks, heat.shape)) + 0.5
         centres = cells * self.cell_mm + shifts * shift_unit_mm(diameters)[:, None]
         return Candidates(heat.take(peaks), centres, diameters)
+
+
+def _in_parts(steps: Steps, slabs: Shades, hints: Shades) -> Floats:
+    """The network's maps. Its finest layers, which would fill the memory, see runs of slices."""
+    _, slices, rows, _ = hints.shape
+    count = min(threads() * ceil(hints[0].size / CELLS_AT_ONCE), ceil(slices / MIN_PART_SLICES))
+    parts = [slice(i * slices // count, (i + 1) * slices // count) for i in range(count)]
+    fine: dict[int, Floats] = {}
+
+    def near(part: slice) -> Floats:
+        first = max(part.start - REACH, 0)
+        own = slice(part.start - first, part.stop - first)
+        seen = (one[None, :, first : part.stop + REACH] for one in (slabs, hints))
+        features, halved = steps.near(*seen)
+        fine[part.start] = _stacked(features, rows)[:, :, own]
+        return _stacked(halved, rows // 2)[:, :, own]
+
+    far = _stacked(steps.far(np.concatenate(in_threads(near, parts), axis=2))[0], rows // 2)
+    maps = np.empty((len(MAPS), *hints.shape[1:]), np.float32)
+
+    def finish(part: slice) -> None:
+        features = fine.pop(part.start)
+        for i in range(part.start, part.stop):  # one slice stays in the processor's cache
+            maps[:, i] = steps.maps(features[:, :, i - part.start], far[:, :, i])[0][0]
+
+    in_threads(finish, parts)
+    return maps
+
+
+def _stacked(tall: Floats, rows: int) -> Floats:
+    """The network lays its slices one below the other."""
+    return tall.reshape(*tall.shape[:2], -1, rows, tall.shape[3])
 
 
 def sigmoid(log_odds: Floats) -> Floats:

@@ -7,11 +7,9 @@ import os
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
-
-from ctsel.cores import threads
 
 SHIPPED = Path(__file__).with_name("trained")
 
@@ -21,14 +19,26 @@ class Network:
     path: Path
 
     def __call__(self, *inputs: NDArray[Any]) -> list[NDArray[Any]]:
-        session = _session(self.path, threads(), os.getpid())
+        session = _session(self.path)
         names = (expected.name for expected in session.get_inputs())
         return session.run(None, dict(zip(names, inputs, strict=True)))
 
 
+class Steps(NamedTuple):
+    """The survey's network. All but its coarse middle can take the chest a part at a time."""
+
+    near: Network
+    far: Network
+    maps: Network
+
+    @classmethod
+    def at(cls, folder: Path) -> Steps:
+        return cls(*(Network(folder / f"survey_{step}.onnx") for step in cls._fields))
+
+
 @dataclass(frozen=True)
 class Weights:
-    survey: Network
+    survey: Steps
     close_look: Network
     focal: tuple[float, ...]
     """What turns a candidate's evidence into its log-odds."""
@@ -40,7 +50,7 @@ class Weights:
 def load_weights(folder: Path = SHIPPED) -> Weights:
     calibration = json.loads((folder / "calibration.json").read_text())
     return Weights(
-        Network(folder / "survey.onnx"),
+        Steps.at(folder),
         Network(folder / "close_look.onnx"),
         tuple(calibration["focal"]),
         tuple(calibration["regional"]),
@@ -48,14 +58,15 @@ def load_weights(folder: Path = SHIPPED) -> Weights:
 
 
 @cache
-def _session(path: Path, count: int, process: int) -> Any:
-    """One for each process, since a session's threads do not survive a fork."""
+def _session(path: Path) -> Any:
+    """It has no threads of its own: callers share out the work, and it survives a fork."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # its official builds report to their maker
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = count
+    options.intra_op_num_threads = 1
     options.enable_mem_pattern = False  # it would keep a block for each size of chest
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    # Where the C library keeps freed memory, as in a worker, an arena only withholds it from NumPy.
+    options.enable_cpu_mem_arena = "MALLOC_TRIM_THRESHOLD_" not in os.environ
     return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])

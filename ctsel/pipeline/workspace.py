@@ -47,6 +47,10 @@ class TimedSource(Wrapped):
         with self.stopwatch("read"):
             return self.source.read(indices)
 
+    def held(self) -> Pixels | None:
+        with self.stopwatch("read"):
+            return self.source.held()
+
 
 class Workspace:
     def __init__(self, scan: Scan, cache: Cache, device: str = "auto") -> None:

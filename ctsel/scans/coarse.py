@@ -41,11 +41,16 @@ def read_detail(scan: Scan) -> Pixels:
     scan = scan.opened()
     (_, rows, columns), _ = grid(scan.shape, spacing_of(scan), COARSE_MM)
     blank = halved(np.zeros(scan.shape[1:], np.uint8), rows, columns)
+    if (held := scan.source.held()) is not None:
+        held = held[scan.first : scan.first + len(scan)]
+        if blank.shape == scan.shape[1:]:
+            return held
     detail = np.empty((len(scan), *blank.shape), np.uint8 if scan.windowed else np.int16)
     for start in range(0, len(scan), BLOCK_SLICES):
-        block = range(start, min(start + BLOCK_SLICES, len(scan)))
-        for index, image in zip(block, scan.pixels(block), strict=True):
-            detail[index] = halved(image, rows, columns)
+        block = slice(start, start + BLOCK_SLICES)
+        images = scan.pixels(range(len(scan))[block]) if held is None else held[block]
+        for image, target in zip(images, detail[block], strict=True):
+            target[:] = halved(image, rows, columns)
     return detail
 
 

@@ -36,6 +36,10 @@ class Source(ABC):
         """A source for several reads in a row, which may keep what is costly to decode."""
         return self
 
+    def held(self) -> Pixels | None:
+        """Every slice, to look at and not to change, if this source keeps them decoded anyway."""
+        return None
+
     def original_files(self, indices: Indices) -> list[bytes]:
         """The DICOM file that holds each of these slices; empty for other formats."""
         return []

@@ -3,12 +3,12 @@ import json
 import numpy as np
 
 from ctsel.detection.detector import detect
-from ctsel.detection.weights import SHIPPED, Network, load_weights
+from ctsel.detection.weights import SHIPPED, Steps, load_weights
 from ctsel.synthetic.phantom import phantom
 from ctsel.synthetic.transplant import read_nodules
 from training import disease, evaluation, variation
 from training.hosts import phantom_host, read_host
-from training.rebuild import CALIBRATION, CLOSE_LOOK, SURVEY
+from training.rebuild import CALIBRATION, CLOSE_LOOK
 from training.scenes import Scene
 from training.train_close_look import mistakes, train_close_look
 from training.train_survey import train_survey
@@ -21,8 +21,8 @@ def test_a_few_steps_on_a_scene_give_weights_that_the_detector_runs(tmp_path):
     (scene := Scene(tmp_path / "scene")).save(canvas)
     assert all(scene.focal.patch(row[:3], np.ones(3), (1, 1, 1)) > 128 for row in scene.lesions)
 
-    train_survey([scene], 2, tmp_path / SURVEY, None)
-    false = mistakes(scene, Network(SHIPPED / SURVEY))
+    train_survey([scene], 2, tmp_path, None)
+    false = mistakes(scene, Steps.at(SHIPPED))
     train_close_look([scene], [false], 2, tmp_path / CLOSE_LOOK, None)
     (tmp_path / CALIBRATION).write_text(
         json.dumps({"focal": [0, 0, 0, -9], "regional": [0, 0, -9]})

@@ -21,6 +21,8 @@ ENVIRONMENT = {
     # glibc would hand each freed array back to the system and fault the next one in afresh.
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
+    # Its caches of small blocks, and a heap for each thread, would keep large blocks from merging.
+    "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0:glibc.malloc.arena_max=1",
 }
 
 

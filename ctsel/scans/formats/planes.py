@@ -2,19 +2,17 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import ClassVar
 
 import numpy as np
 
-from ctsel.cores import cached_property, threads
+from ctsel.cores import cached_property
 from ctsel.scans.formats.unconfirmed import Unconfirmed, sampled
 from ctsel.scans.geometry import Orientation
 from ctsel.scans.hounsfield import looks_hounsfield, not_hounsfield
 from ctsel.scans.scan import Indices, Pixels, Source, Wrapped
 
-MAX_THREADS = 8
 SAMPLE_SLICES = 7
 
 Put = Callable[[int, Callable[[Pixels], None]], None]
@@ -24,18 +22,6 @@ Put = Callable[[int, Callable[[Pixels], None]], None]
 def spread(n: int, k: int = SAMPLE_SLICES) -> Indices:
     """Up to k indices, evenly over n slices."""
     return np.unique((2 * np.arange(k) + 1) * n // (2 * k))
-
-
-def in_threads(work: Callable[[int], None], n: int) -> None:
-    """Call `work` with 0 to n - 1. Codecs release the GIL; a task for each costs too much."""
-    count = min(MAX_THREADS, threads())
-
-    def work_through(share: int) -> None:
-        for i in range(share * n // count, (share + 1) * n // count):
-            work(i)
-
-    with ThreadPoolExecutor(count) as pool:
-        list((pool.map if count > 1 else map)(work_through, range(count)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,8 +100,14 @@ class Kept(Wrapped):
     def volume(self) -> Pixels:
         return self.source.read(np.arange(self.source.orientation.shape[0]))
 
+    def held(self) -> Pixels:
+        view = vars(self)["lent"] = self.volume.view()
+        view.flags.writeable = False
+        return view
+
     def read(self, indices: Indices) -> Pixels:
         volume = self.volume
-        if np.array_equal(indices, np.arange(len(volume))):  # handed over, not held twice
+        # Handed over, not held twice.
+        if np.array_equal(indices, np.arange(len(volume))) and "lent" not in vars(self):
             return vars(self).pop("volume")
         return volume[indices]

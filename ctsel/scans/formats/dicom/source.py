@@ -11,13 +11,13 @@ from typing import IO, NamedTuple
 import numpy as np
 import xxhash
 
-from ctsel.cores import cached_property
+from ctsel.cores import cached_property, in_threads
 from ctsel.errors import ScanError
 from ctsel.scans.formats.dicom.file import DEFLATED_UID, DicomFile
 from ctsel.scans.formats.dicom.header import Frames, Layout
 from ctsel.scans.formats.folder import Folder, content_hash
 from ctsel.scans.formats.inflate import READ_BYTES, read_exactly
-from ctsel.scans.formats.planes import Kept, PlaneSource, Put, in_threads
+from ctsel.scans.formats.planes import Kept, PlaneSource, Put
 from ctsel.scans.problem import reading
 from ctsel.scans.scan import Indices, Source
 
@@ -76,17 +76,17 @@ class DicomSource(PlaneSource):
         ordered = sorted(zip(places, frames["span"].tolist(), planes, strict=True))
         files = [[row[2] for row in rows] for _, rows in groupby(ordered, lambda row: row[0])]
 
-        def decode_file(i: int) -> None:
-            first = self.frames[files[i][0]]
+        def decode_file(held: list[int]) -> None:
+            first = self.frames[held[0]]
             piece = self.pieces[first["piece"]]
             with open_frame(piece, first) as stream:
-                for plane in files[i]:
+                for plane in held:
                     frame = self.frames[plane]
                     scale = float(frame["slope"]), float(frame["intercept"])
                     data = frame_bytes(stream, frame)
                     put(plane, partial(piece.layout.encoding.to_hounsfield, data, *scale))
 
-        in_threads(decode_file, len(files))
+        in_threads(decode_file, files)
 
     def key(self) -> str:
         return self._key

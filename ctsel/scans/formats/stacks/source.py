@@ -8,10 +8,10 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from ctsel.cores import cached_property
+from ctsel.cores import cached_property, in_threads
 from ctsel.errors import ScanError
 from ctsel.scans.formats.folder import Folder, content_hash
-from ctsel.scans.formats.planes import in_threads, spread
+from ctsel.scans.formats.planes import spread
 from ctsel.scans.formats.stacks.image import Header, grey, read_image
 from ctsel.scans.formats.window import in_a_lung_window
 from ctsel.scans.hounsfield import (
@@ -70,7 +70,7 @@ class StackSource(Source):
             else:
                 rescale(image, 1, self.options.stack_offset or 0, pixels[i])
 
-        in_threads(decode, len(files))
+        in_threads(decode, range(len(files)))
         return pixels
 
     def check_content(self) -> str:
