@@ -6,7 +6,7 @@ from torch.nn import functional as F
 
 from ctsel.detection.close_look import KINDS, PATCH
 from ctsel.detection.cues import CUES
-from ctsel.detection.survey import MAPS, SLAB
+from ctsel.detection.unet import MAPS, SLAB
 
 RARE = -5.0  # the log-odds that an untrained network gives a lesion
 

@@ -9,7 +9,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ctsel.detection.cues import CUES
-from ctsel.detection.survey import SLAB, USUAL_DIAMETER_MM, inputs, shift_unit_mm
+from ctsel.detection.survey import USUAL_DIAMETER_MM, shift_unit_mm
+from ctsel.detection.unet import SLAB, inputs
 from ctsel.detection.weights import Steps
 from ctsel.scans.implant import Floats
 from training.fitting import export, fit, save

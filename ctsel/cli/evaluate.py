@@ -16,6 +16,8 @@ def eval_(
     show: options.Show = group(options.show),
 ) -> None:
     """Measure a model on labelled scans, or a run's out-of-fold predictions."""
+    if cohort.paths and not model:
+        session.expect_detection()
     from ctsel.running.predicting import Screening
     from ctsel.workflows.evaluate import evaluate
 

@@ -59,6 +59,8 @@ def triage(
     show: options.Show = group(options.show),
 ) -> None:
     """Sort scans into negative, review and positive, and write a worklist."""
+    if cohort.paths and not model:
+        session.expect_detection()
     from ctsel.running.predicting import Screening
     from ctsel.screening.thresholds import Rates
     from ctsel.workflows.triage.command import Request, triage

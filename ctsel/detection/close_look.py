@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,7 +17,7 @@ from ctsel.detection.weights import Network
 PATCH = (16, 24, 24)
 STEP_MM = np.array([1.5, 1.1, 1.1])
 ZOOMED_FROM_MM = 11.0  # a larger lesion is shrunk to this size
-BATCH = 14
+BATCH = 8
 KINDS: tuple[Kind, ...] = ("solid", "part-solid", "ground-glass")
 
 
@@ -34,7 +35,8 @@ class CloseLook:
     def look_again(self, chosen: NDArray[np.intp], network: Network) -> None:
         """Average these with their mirror images, which steadies both score and outline."""
         zooms = (self.steps_mm[chosen, 0] / STEP_MM[0]).astype(np.float32)
-        scores, inside = network(shade(self.hu[chosen, ::-1, ::-1, ::-1].copy()), zooms)
+        mirrored = shade(self.hu[chosen, ::-1, ::-1, ::-1].copy())
+        scores, inside = _in_batches(lambda part: network(mirrored[part], zooms[part]), len(zooms))
         self.log_odds[chosen] = (self.log_odds[chosen] + scores[:, 0]) / 2
         self.inside[chosen] = (self.inside[chosen] + inside[:, ::-1, ::-1, ::-1]) / 2
 
@@ -48,8 +50,7 @@ class CloseLook:
             hu = np.array([chest.patch(centre, step, PATCH) for centre, step in places])
             return [hu, *network(shade(hu), zooms[batch])]
 
-        batches = [slice(start, start + BATCH) for start in range(0, len(zooms), BATCH)]
-        hu, scores, inside = map(np.concatenate, zip(*in_threads(look, batches), strict=True))
+        hu, scores, inside = _in_batches(look, len(zooms))
         return cls(
             scores[:, 0], [KINDS[i] for i in scores[:, 1:].argmax(axis=1)], inside, hu, steps
         )
@@ -57,3 +58,8 @@ class CloseLook:
 
 def zoom_for(diameters_mm: Floats) -> Floats:
     return np.maximum(diameters_mm / ZOOMED_FROM_MM, 1).astype(np.float32)
+
+
+def _in_batches(look: Callable[[slice], list[Floats]], count: int) -> list[Floats]:
+    batches = [slice(start, start + BATCH) for start in range(0, count, BATCH)]
+    return [np.concatenate(parts) for parts in zip(*in_threads(look, batches), strict=True)]

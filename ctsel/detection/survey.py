@@ -3,26 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from math import ceil
 
 import cv2
 import numpy as np
 
-from ctsel.cores import cached_property, in_threads, threads
+from ctsel.cores import cached_property
 from ctsel.detection.chest import Chest, Floats, shade
-from ctsel.detection.cues import Shades, cues
+from ctsel.detection.unet import MAPS, MULTIPLES, inputs, maps_of, near_features
 from ctsel.detection.weights import Steps
 from ctsel.scans.coarse import in_plane
 from ctsel.scans.imaging import resize
 from ctsel.scans.scan import Pixels
 
 VOXEL_MM = np.array([2.5, 1.75, 1.75])
-MULTIPLES = (8, 16, 16)  # of voxels, for the network's halvings
-SLAB = 4  # slices that the first layer sees at once
-CELLS_AT_ONCE = 100_000  # the finest layers need about 250 bytes for each
-MIN_PART_SLICES = 6
-REACH = 2  # slices that the finest layers see beyond their own
-MAPS = ("lung", "opaque", "focal", "centre", "z", "y", "x", "size")
 USUAL_DIAMETER_MM = 10.0
 DIAMETERS_MM = (3.0, 120.0)
 MIN_CENTRE_LOG_ODDS = -6.0
@@ -51,8 +44,8 @@ class Survey:
     @classmethod
     def of(cls, chest: Chest, steps: Steps) -> Survey:
         hu, voxel_mm = on_voxels(chest.hu, chest.extent_mm)
-        seen, hu = inputs(shade(hu)), hu[::2, ::2, ::2].copy()
-        return cls(_in_parts(steps, *seen)[:, : len(hu)], hu, 2 * voxel_mm)
+        features, hu = near_features(steps.near, *inputs(shade(hu))), hu[::2, ::2, ::2].copy()
+        return cls(maps_of(steps, *features)[:, : len(hu)], hu, 2 * voxel_mm)
 
     def __getitem__(self, name: str) -> Floats:
         return self.maps[MAPS.index(name)]
@@ -86,38 +79,6 @@ class Survey:
         return Candidates(heat.take(peaks), centres, diameters)
 
 
-def _in_parts(steps: Steps, slabs: Shades, hints: Shades) -> Floats:
-    """The network's maps. Its finest layers, which would fill the memory, see runs of slices."""
-    _, slices, rows, _ = hints.shape
-    count = min(threads() * ceil(hints[0].size / CELLS_AT_ONCE), ceil(slices / MIN_PART_SLICES))
-    parts = [slice(i * slices // count, (i + 1) * slices // count) for i in range(count)]
-    fine: dict[int, Floats] = {}
-
-    def near(part: slice) -> Floats:
-        first = max(part.start - REACH, 0)
-        own = slice(part.start - first, part.stop - first)
-        seen = (one[None, :, first : part.stop + REACH] for one in (slabs, hints))
-        features, halved = steps.near(*seen)
-        fine[part.start] = _stacked(features, rows)[:, :, own]
-        return _stacked(halved, rows // 2)[:, :, own]
-
-    far = _stacked(steps.far(np.concatenate(in_threads(near, parts), axis=2))[0], rows // 2)
-    maps = np.empty((len(MAPS), *hints.shape[1:]), np.float32)
-
-    def finish(part: slice) -> None:
-        features = fine.pop(part.start)
-        for i in range(part.start, part.stop):  # one slice stays in the processor's cache
-            maps[:, i] = steps.maps(features[:, :, i - part.start], far[:, :, i])[0][0]
-
-    in_threads(finish, parts)
-    return maps
-
-
-def _stacked(tall: Floats, rows: int) -> Floats:
-    """The network lays its slices one below the other."""
-    return tall.reshape(*tall.shape[:2], -1, rows, tall.shape[3])
-
-
 def sigmoid(log_odds: Floats) -> Floats:
     return 0.5 + 0.5 * np.tanh(log_odds / 2)
 
@@ -134,11 +95,3 @@ def on_voxels(volume: Pixels, extent_mm: Floats) -> tuple[Pixels, Floats]:
     how = cv2.INTER_AREA if count < len(volume) else cv2.INTER_LINEAR
     stack = cv2.resize(stack, (rows * columns, count), interpolation=how)
     return stack.reshape(count, rows, columns), extent_mm / (count, rows, columns)
-
-
-def inputs(shades: Shades) -> tuple[Shades, Shades]:
-    """For each pair of slices: the one before, the two and the one after; and the cues."""
-    count = ceil(len(shades) / MULTIPLES[0]) * MULTIPLES[0]
-    padded = shades[np.arange(-1, count + 1).clip(0, len(shades) - 1)]
-    slabs = np.array([padded[first : first + count : 2] for first in range(SLAB)])
-    return slabs, cues(padded[1:-1])

@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
+from ctsel.cores import threads
+
 SHIPPED = Path(__file__).with_name("trained")
 
 
@@ -19,7 +21,7 @@ class Network:
     path: Path
 
     def __call__(self, *inputs: NDArray[Any]) -> list[NDArray[Any]]:
-        session = _session(self.path)
+        session = _session(self.path, threads(), os.getpid())
         names = (expected.name for expected in session.get_inputs())
         return session.run(None, dict(zip(names, inputs, strict=True)))
 
@@ -45,6 +47,12 @@ class Weights:
     regional: tuple[float, ...]
     """The same for a region of disease."""
 
+    def open(self) -> None:
+        """Otherwise, the first scan does."""
+        near, far, maps = self.survey
+        for network, count in (near, threads()), (far, threads()), (maps, 1), (self.close_look, 1):
+            _session(network.path, count, os.getpid())
+
 
 @cache
 def load_weights(folder: Path = SHIPPED) -> Weights:
@@ -58,14 +66,15 @@ def load_weights(folder: Path = SHIPPED) -> Weights:
 
 
 @cache
-def _session(path: Path) -> Any:
-    """It has no threads of its own: callers share out the work, and it survives a fork."""
+def _session(path: Path, count: int, process: int) -> Any:
+    """One for each process, since a session's threads do not survive a fork."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # its official builds report to their maker
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
+    options.intra_op_num_threads = count
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     options.enable_mem_pattern = False  # it would keep a block for each size of chest
     # Where the C library keeps freed memory, as in a worker, an arena only withholds it from NumPy.
     options.enable_cpu_mem_arena = "MALLOC_TRIM_THRESHOLD_" not in os.environ

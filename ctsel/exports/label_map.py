@@ -11,7 +11,8 @@ from ctsel.exports.formats import SAME_PLACE_MM
 from ctsel.exports.screened import Screened, reader_of
 from ctsel.scans.formats.dicom.source import DicomSource
 from ctsel.scans.formats.planes import PlaneSource
-from ctsel.scans.formats.volumes.nifti import LPS_TO_RAS, nifti_header
+from ctsel.scans.formats.volumes.nifti import LPS_TO_RAS
+from ctsel.scans.formats.volumes.nifti_header import nifti_header
 from ctsel.scans.formats.volumes.source import VolumeSource
 from ctsel.scans.geometry import Matrix, Orientation, even_positions
 from ctsel.scans.scan import Scan

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -82,6 +83,11 @@ class Session:
             workers = LocalWorkers(self.worker_count or cores())
         return self._resources.enter_context(closing(workers))
 
+    def expect_detection(self) -> None:
+        """Let a worker load the detector, while this process is busy with its own imports."""
+        if not self.scheduler:
+            self.workers.warm_up(_load_detector)
+
     @contextmanager
     def running(
         self,
@@ -120,3 +126,13 @@ class Session:
             )
         say(f"Using run {found.id} ({found.row['command']}), the newest that fits.")
         return found
+
+
+def _load_detector() -> None:
+    from ctsel.detection.detector import load_weights
+    from ctsel.extension.registry import registry
+
+    for module in ("ctsel.running.jobs", "ctsel.compressors.focus"):
+        import_module(module)
+    registry()
+    load_weights().open()

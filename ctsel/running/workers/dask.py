@@ -9,14 +9,14 @@ from typing import Any
 from ctsel.cores import ahead, share
 from ctsel.errors import CtselError, UsageError
 from ctsel.running.progress import say
-from ctsel.running.workers.local import crash
+from ctsel.running.workers.local import Workers, crash
 
 JOBS_AHEAD = 2000  # enough to keep a cluster busy that is still growing
 CONNECT_TIMEOUT_S = 20
 LOOK_EVERY_S = 2
 
 
-class ClusterWorkers:
+class ClusterWorkers(Workers):
     def __init__(self, address: str) -> None:
         try:
             import distributed

@@ -19,10 +19,13 @@ ENVIRONMENT = {
     # The cores are shared out by scan, so threads within a scan would only compete.
     **dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"], "1"),
     # glibc would hand each freed array back to the system and fault the next one in afresh.
-    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_MMAP_THRESHOLD_": str(16 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
-    # Its caches of small blocks, and a heap for each thread, would keep large blocks from merging.
-    "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0:glibc.malloc.arena_max=1",
+    # Its caches of small blocks, and a heap for each thread, would keep freed blocks from merging.
+    # Huge pages make fresh memory cheap.
+    "GLIBC_TUNABLES": ":".join(
+        f"glibc.malloc.{one}" for one in ("tcache_count=0", "mxfast=0", "arena_max=1", "hugetlb=1")
+    ),
 }
 
 
@@ -31,6 +34,9 @@ class Workers(Protocol):
         """Results in order, with a ScanError in place of each job that killed its worker."""
 
     def close(self) -> None: ...
+
+    def warm_up(self, load: Callable[[], object]) -> None:
+        """Have a worker that waits load what its jobs will need. It reports no error."""
 
 
 def crash(detail: str) -> ScanError:
@@ -78,7 +84,7 @@ class Worker:
         return process.returncode
 
 
-class LocalWorkers:
+class LocalWorkers(Workers):
     def __init__(self, count: int) -> None:
         self._workers = [Worker() for _ in range(count)]
         self._threads = ThreadPoolExecutor(count)
@@ -96,6 +102,10 @@ class LocalWorkers:
 
         for future in ahead(submit, jobs, JOBS_AHEAD * len(self._workers)):
             yield future.result()
+
+    def warm_up(self, load: Callable[[], object]) -> None:
+        with suppress(BrokenPipeError):
+            send(self._workers[-1].start().stdin, load)  # type: ignore[arg-type]
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
@@ -115,7 +125,7 @@ class LocalWorkers:
             self._idle.put(worker)
 
 
-class NoWorkers:
+class NoWorkers(Workers):
     """Everything in this process, for debuggers and profilers."""
 
     def map(self, function: Callable[[Any], Any], jobs: Iterable[Any]) -> Iterator[Any]:

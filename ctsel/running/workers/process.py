@@ -36,13 +36,17 @@ def serve() -> None:
     import_module("ctsel.scans.discovery.survey")
     with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):  # the parent is gone
         while True:
-            threads, function, job = pickle.load(inbox)
-            share.set(threads)
-            try:
-                send(outbox, "result", function(job))
-            except Exception as error:
-                error.add_note(traceback.format_exc())
-                send(outbox, "error", error)
+            match pickle.load(inbox):
+                case (load,):
+                    with suppress(Exception):  # the job that needs it will say so
+                        load()
+                case (threads, function, job):
+                    share.set(threads)
+                    try:
+                        send(outbox, "result", function(job))
+                    except Exception as error:
+                        error.add_note(traceback.format_exc())
+                        send(outbox, "error", error)
     os._exit(0)
 
 

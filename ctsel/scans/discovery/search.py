@@ -29,7 +29,7 @@ LOOKED_FOR = (
     "DICOM CT series, NIfTI, NRRD and MetaImage files, and folders of numbered PNG, JPEG, BMP "
     "or TIFF images, at any depth and inside ZIP archives"
 )
-FILES_A_JOB = 256
+FILES_A_JOB = 1024  # fewer would start a second worker for one scan, which takes longer
 NAMED_IN_ERRORS = 5
 
 Map = Callable[[Any, list[Any]], Iterable[Any]]

@@ -16,7 +16,7 @@ from ctsel.scans.formats.folder import Folder
 from ctsel.scans.formats.inflate import GZIP_MAGIC
 from ctsel.scans.formats.stacks import image
 from ctsel.scans.formats.stacks.stack import Images
-from ctsel.scans.formats.volumes.nifti import HEADER_BYTES, is_nifti
+from ctsel.scans.formats.volumes.nifti_header import HEADER_BYTES, is_nifti
 from ctsel.scans.formats.volumes.volume import volume_entry
 from ctsel.scans.options import ReadOptions
 from ctsel.scans.problem import Entry, NotAScan, Unopened, cause, unreadable

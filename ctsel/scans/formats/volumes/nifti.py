@@ -1,4 +1,4 @@
-"""NIfTI-1 and NIfTI-2: reading a header, and writing a file."""
+"""NIfTI-1 and NIfTI-2: what a header means, and writing a file."""
 
 from pathlib import Path
 from typing import IO, Any
@@ -6,41 +6,30 @@ from typing import IO, Any
 import numpy as np
 
 from ctsel.errors import ScanError
-from ctsel.scans.formats.inflate import GZIP_MAGIC, Compression, inflating
+from ctsel.scans.formats.volumes.nifti_header import (
+    handedness,
+    nifti_header,
+    qform,
+    sform,
+    voxel_type,
+)
 from ctsel.scans.formats.volumes.source import Array
 from ctsel.scans.geometry import Matrix
 from ctsel.scans.problem import OWN_OUTPUT, Settled
 from ctsel.scans.scan import Pixels
 
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
-HEADER_BYTES = 540  # NIfTI-2's; NIfTI-1's is shorter
 MIN_OFFSET = 352
 MM_PER_UNIT = {1: 1000.0, 3: 0.001}  # metres and microns; otherwise mm
 
 
-def is_nifti(head: bytes) -> bool:
-    return head[344:348] in (b"n+1\0", b"ni1\0") or head[4:8] in (b"n+2\0", b"ni2\0")
-
-
-def nifti_header(stream: IO[bytes]) -> tuple[Any, Compression]:
-    import nibabel
-
-    compression: Compression = "gzip" if stream.read(2) == GZIP_MAGIC else ""
-    stream.seek(0)
-    head = inflating(stream, compression).read(HEADER_BYTES)
-    if not is_nifti(head):
-        raise ValueError("it does not start with a NIfTI header")
-    kind = nibabel.Nifti2Header if head[4:5] == b"n" else nibabel.Nifti1Header
-    return kind(head[: kind.sizeof_hdr], check=False), compression
-
-
 def read_nifti(name: str, stream: IO[bytes]) -> tuple[Array, Matrix | None]:
     header, compression = nifti_header(stream)
-    if header["descrip"].item().startswith(b"ctsel"):
+    if header["descrip"].startswith(b"ctsel"):
         raise Settled(OWN_OUTPUT)
 
-    skip = header.get_data_offset()
-    if header["magic"].item().startswith(b"ni"):  # a .hdr beside its .img
+    skip = int(header["vox_offset"])
+    if header["magic"].startswith(b"ni"):  # a .hdr beside its .img
         name = name.replace(".hdr", ".img").replace(".HDR", ".IMG")
     else:
         skip = max(skip, MIN_OFFSET)
@@ -49,8 +38,8 @@ def read_nifti(name: str, stream: IO[bytes]) -> tuple[Array, Matrix | None]:
     ).tolist()
     array = Array(
         name=name,
-        shape=header.get_data_shape()[::-1],
-        dtype=header.get_data_dtype(),
+        shape=tuple(header["dim"][header["dim"][0] : 0 : -1].tolist()),
+        dtype=voxel_type(header),
         compression=compression,
         skip=skip,
         slope=slope or 1.0,
@@ -60,16 +49,15 @@ def read_nifti(name: str, stream: IO[bytes]) -> tuple[Array, Matrix | None]:
 
 
 def _affine(header: Any) -> Matrix | None:
-    handedness = header["pixdim"][0] = -1 if header["pixdim"][0] < 0 else 1  # 0 counts as 1
     if header["sform_code"] > 0:
-        ras = header.get_sform()
-        if header["qform_code"] > 0 and np.linalg.det(ras) * handedness < 0:
+        ras = sform(header)
+        if header["qform_code"] > 0 and np.linalg.det(ras) * handedness(header) < 0:
             raise ScanError(
                 "its sform and qform are mirror images, so its orientation is unknown. "
                 "Convert it again from DICOM."
             )
     elif header["qform_code"] > 0:
-        ras = header.get_qform()
+        ras = qform(header)
     else:
         return None
     mm = MM_PER_UNIT.get(int(header["xyzt_units"]) % 8, 1.0)
