@@ -68,8 +68,8 @@ class Survey(nn.Module):
     """A U-Net over the whole chest.
 
     The slices lie one below the other in a tall image, so that every convolution is a 2-D one:
-    on a CPU those run several times faster than thin 3-D ones. The detector runs `near`, `far` and
-    `maps` apart; each gives tall images.
+    on a CPU those run several times faster than thin 3-D ones. The detector runs its four steps
+    apart; each gives tall images.
     """
 
     def __init__(self) -> None:
@@ -92,7 +92,8 @@ class Survey(nn.Module):
         """(n, SLAB, slices, rows, columns) shades to (n, MAPS, slices, rows / 2, columns / 2)."""
         near, halved = self.near(slabs, cues)
         slices = slabs.shape[2]
-        return _stacked(self.maps(near, self.far(_stacked(halved, slices))), slices)
+        middle = self.middle(_stacked(halved, slices))
+        return _stacked(self.maps(near, self.far(_stacked(middle, slices))), slices)
 
     def near(self, slabs: Tensor, cues: Tensor) -> tuple[Tensor, Tensor]:
         """Each cell's features, which rest on the next slices alone, and the same halved."""
@@ -105,10 +106,12 @@ class Survey(nn.Module):
         one = self.across1(both.reshape(x.shape))
         return one, self.down2(one)
 
-    def far(self, halved: Tensor) -> Tensor:
+    def middle(self, halved: Tensor) -> Tensor:
+        return self.across2(self.along2(halved.flatten(2, 3), halved.shape[2]))
+
+    def far(self, middle: Tensor) -> Tensor:
         """What the rest of the chest adds."""
-        slices = halved.shape[2]
-        two = self.across2(self.along2(halved.flatten(2, 3), slices))
+        slices, two = middle.shape[2], middle.flatten(2, 3)
         three = self.across3(self.along3(self.down3(two), slices))
         x = self.across4(self.along4(self.down4(three), slices // 2))
         x = self.up4(self.again4(x, slices // 4))

@@ -60,7 +60,8 @@ def export_survey(network: Survey, folder: Path) -> None:
     (near, halved), files = network.eval().near(slabs, cues), Steps.at(folder)
     halved = halved.unflatten(2, (8, -1))
     export(network, network.near, files.near.path, [2, 3, 4], slabs=slabs, cues=cues)
-    export(network, network.far, files.far.path, [2, 3, 4], halved=halved)
+    export(network, network.middle, files.middle.path, [2, 3, 4], halved=halved)
+    export(network, network.far, files.far.path, [2, 3, 4], middle=halved)
     export(network, network.maps, files.maps.path, [2, 3], near=near, far=network.far(halved))
 
 

@@ -25,7 +25,6 @@ BLANK_GREY = 2
 # The networks see two windows in one: all from air to bone, and soft tissue more steeply.
 WINDOWS_HU = ((-1024, 400), (-150, 100))
 SOFT_SHARE = 0.22
-SHADED_ROWS = 1024  # at once: OpenCV keeps its scratch space, of eight bytes a pixel
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,16 +73,13 @@ class Chest:
 def shade(hu: Floats) -> NDArray[np.uint8]:
     """Hounsfield units as the networks see them."""
     rows = hu.reshape(-1, hu.shape[-1])
-    shades = np.empty(rows.shape, np.uint8)
-    for start in range(0, len(rows), SHADED_ROWS):
-        part = rows[start : start + SHADED_ROWS]
-        wide, soft = (
-            cv2.addWeighted(
-                part, 255 / (high - low), part, 0, 255 * low / (low - high), dtype=cv2.CV_8U
-            )
-            for low, high in WINDOWS_HU
+    wide, soft = (
+        cv2.addWeighted(
+            rows, 255 / (high - low), rows, 0, 255 * low / (low - high), dtype=cv2.CV_8U
         )
-        cv2.addWeighted(wide, 1 - SOFT_SHARE, soft, SOFT_SHARE, 0, shades[start:][: len(part)])
+        for low, high in WINDOWS_HU
+    )
+    shades: Any = cv2.addWeighted(wide, 1 - SOFT_SHARE, soft, SOFT_SHARE, 0)
     return shades.reshape(hu.shape)
 
 

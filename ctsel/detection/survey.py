@@ -9,7 +9,7 @@ import numpy as np
 
 from ctsel.cores import cached_property
 from ctsel.detection.chest import Chest, Floats, shade
-from ctsel.detection.unet import MAPS, MULTIPLES, inputs, maps_of, near_features
+from ctsel.detection.unet import MAPS, MULTIPLES, maps_of
 from ctsel.detection.weights import Steps
 from ctsel.scans.coarse import in_plane
 from ctsel.scans.imaging import resize
@@ -44,8 +44,8 @@ class Survey:
     @classmethod
     def of(cls, chest: Chest, steps: Steps) -> Survey:
         hu, voxel_mm = on_voxels(chest.hu, chest.extent_mm)
-        features, hu = near_features(steps.near, *inputs(shade(hu))), hu[::2, ::2, ::2].copy()
-        return cls(maps_of(steps, *features)[:, : len(hu)], hu, 2 * voxel_mm)
+        shades, hu = shade(hu), hu[::2, ::2, ::2].copy()
+        return cls(maps_of(steps, shades)[:, : len(hu)], hu, 2 * voxel_mm)
 
     def __getitem__(self, name: str) -> Floats:
         return self.maps[MAPS.index(name)]

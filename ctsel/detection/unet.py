@@ -20,15 +20,29 @@ REACH = 2  # slices that the finest layers see beyond their own
 CELLS_AT_ONCE = 90_000  # they need about 250 bytes for each
 
 
+def maps_of(steps: Steps, shades: Shades) -> Floats:
+    """`MAPS`, for each cell of 2×2×2 voxels. The last slices may be padding."""
+    near, halved = _near(steps.near, *inputs(shades))
+    for step in (steps.middle, steps.far):
+        halved = _stacked(step(halved[None])[0], halved.shape[2])
+    maps = np.empty((len(MAPS), len(near), *near.shape[2:]), np.float32)
+
+    def finish(i: int) -> None:  # one slice stays in the processor's cache
+        maps[:, i] = steps.maps(near[None, i], halved[None, :, i])[0][0]
+
+    in_threads(finish, range(len(near)))
+    return maps
+
+
 def inputs(shades: Shades) -> tuple[Shades, Shades]:
     """For each pair of slices: the one before, the two and the one after; and the cues."""
     count = ceil(len(shades) / MULTIPLES[0]) * MULTIPLES[0]
     padded = shades[np.arange(-1, count + 1).clip(0, len(shades) - 1)]
-    slabs = np.array([padded[first : first + count : 2] for first in range(SLAB)])
-    return slabs, cues(padded[1:-1])
+    slabs = np.lib.stride_tricks.sliding_window_view(padded, SLAB, axis=0)[::2]
+    return np.moveaxis(slabs, -1, 0), cues(padded[1:-1])
 
 
-def near_features(network: Network, slabs: Shades, hints: Shades) -> tuple[Floats, Floats]:
+def _near(network: Network, slabs: Shades, hints: Shades) -> tuple[Floats, Floats]:
     """Each slice's fine features; and the halved ones, by feature."""
     _, slices, rows, columns = hints.shape
     near = np.empty((slices, NEAR_FEATURES, rows, columns), np.float32)
@@ -45,18 +59,6 @@ def near_features(network: Network, slabs: Shades, hints: Shades) -> tuple[Float
     for number in range(count):
         run(number)  # which frees its arrays before the next one makes its own
     return near, halved
-
-
-def maps_of(steps: Steps, near: Floats, halved: Floats) -> Floats:
-    """`MAPS`, for each cell of 2×2×2 voxels. The last slices may be padding."""
-    far = _stacked(steps.far(halved[None])[0], halved.shape[2])
-    maps = np.empty((len(MAPS), len(near), *near.shape[2:]), np.float32)
-
-    def finish(i: int) -> None:  # one slice stays in the processor's cache
-        maps[:, i] = steps.maps(near[None, i], far[None, :, i])[0][0]
-
-    in_threads(finish, range(len(near)))
-    return maps
 
 
 def _stacked(tall: Floats, rows: int) -> Floats:

@@ -27,9 +27,10 @@ class Network:
 
 
 class Steps(NamedTuple):
-    """The survey's network. All but its coarse middle can take the chest a part at a time."""
+    """The survey's network, in parts whose working memory is freed in between."""
 
     near: Network
+    middle: Network
     far: Network
     maps: Network
 
@@ -49,9 +50,9 @@ class Weights:
 
     def open(self) -> None:
         """Otherwise, the first scan does."""
-        near, far, maps = self.survey
-        for network, count in (near, threads()), (far, threads()), (maps, 1), (self.close_look, 1):
-            _session(network.path, count, os.getpid())
+        for network in (*self.survey, self.close_look):
+            shared_out = network in (self.survey.maps, self.close_look)  # by their callers
+            _session(network.path, 1 if shared_out else threads(), os.getpid())
 
 
 @cache
@@ -75,6 +76,7 @@ def _session(path: Path, count: int, process: int) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = count
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED  # as written
     options.enable_mem_pattern = False  # it would keep a block for each size of chest
     # Where the C library keeps freed memory, as in a worker, an arena only withholds it from NumPy.
     options.enable_cpu_mem_arena = "MALLOC_TRIM_THRESHOLD_" not in os.environ

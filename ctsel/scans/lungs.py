@@ -38,6 +38,7 @@ MIN_SHARE_TISSUED = 0.25
 MIN_SHARE_OF_TRUNK = 0.08
 WALL_MM, SHEET_MM = 24, 8  # under the skin; from the faces of a sheet of air
 MIN_SHARE_DEEP, MIN_SHARE_THICK = 0.2, 0.3
+BLOCK_VOXELS = 2**17
 SQUARE = np.ones((3, 3), np.uint8)
 
 
@@ -146,16 +147,18 @@ def _air_pockets(
     inside = np.flatnonzero(air.view(bool) & body)
     label = labels.take(inside)
     area = np.bincount(label, minlength=count)
-    enclosed = area >= MIN_POCKET_SHARE_IN_BODY * np.bincount(labels.ravel(), minlength=count)
+    # A block at a time, since NumPy copies the labels to wider integers.
+    blocks = np.array_split(np.ravel(labels), ceil(labels.size / BLOCK_VOXELS))
+    whole = sum(np.bincount(block, minlength=count) for block in blocks)
+    enclosed = area >= MIN_POCKET_SHARE_IN_BODY * whole
     centre = np.bincount(label, inside % len(columns), count) / np.maximum(area, 1)
     midline = np.average(columns, weights=body.sum(axis=(0, 1), dtype=np.int32) + 1e-9)
     central = np.abs(centre - midline) * column_mm < AIRWAY_OFF_MIDLINE_MM
     airway = central & (area * pixel_mm2 < AIRWAY_AREA_MM2)
-    return (
-        np.where(enclosed & ~airway, np.arange(count), 0)
-        .take(np.asarray(labels))
-        .reshape(small.shape)
-    )
+    numbers = np.where(enclosed & ~airway, np.arange(count), 0)
+    for block in blocks:
+        block[:] = numbers.take(block)
+    return np.reshape(labels, small.shape)
 
 
 def _drop_bowel(pockets: Indices, small: Pixels, body: Mask, pixel_mm2: float) -> None:
@@ -198,7 +201,8 @@ def _lungs_among(
     if calibrated or size[tissued].sum() > MIN_SHARE_TISSUED * size[kept].sum():
         kept = tissued
     kept &= size >= MIN_SHARE_OF_LARGEST * size[kept].max(initial=0)
-    return kept[group].take(pockets)
+    air[air] = kept[group][pockets[air]]
+    return air
 
 
 def _in_chest_wall(owners: Indices, air: Mask, body: Mask, count: int, pixel_mm: float) -> Mask:

@@ -19,7 +19,7 @@ ENVIRONMENT = {
     # The cores are shared out by scan, so threads within a scan would only compete.
     **dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"], "1"),
     # glibc would hand each freed array back to the system and fault the next one in afresh.
-    "MALLOC_MMAP_THRESHOLD_": str(16 << 20),
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
     # Its caches of small blocks, and a heap for each thread, would keep freed blocks from merging.
     # Huge pages make fresh memory cheap.
