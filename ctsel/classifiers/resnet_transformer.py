@@ -41,13 +41,13 @@ class ResNetTransformer(nn.Module):
 
     def forward(self, slices: Tensor, z: Tensor, padding: Tensor) -> tuple[Tensor, Tensor]:
         real = ~padding
-        features = z.new_zeros(*z.shape, 512)
-        # Padding stays out of the ResNet, where it would skew the batch statistics.
-        images = slices[real]
+        # Padding stays out of the ResNet, where it would skew the batch statistics. Each use of a
+        # mask as an index would make a GPU finish its queue, so the places are looked up once.
+        places = real.flatten().nonzero()[:, 0]
+        images = slices.flatten(0, 1).index_select(0, places)
         chunks = [images] if self.training else images.split(CHUNK_SLICES[images.device.type])
-        features[real] = torch.cat(
-            [self.resnet(chunk).mean(dim=(2, 3)) for chunk in chunks]
-        ).float()
+        pooled = torch.cat([self.resnet(chunk).mean(dim=(2, 3)) for chunk in chunks]).float()
+        features = z.new_zeros(z.numel(), 512).index_copy(0, places, pooled).unflatten(0, z.shape)
         waves = torch.cos(z[..., None] * torch.pi * torch.arange(Z_FREQUENCIES, device=z.device))
         tokens = self.project(features) + self.place(waves)
         for layer in self.layers:

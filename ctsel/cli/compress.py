@@ -34,7 +34,7 @@ def compress(
     show: options.Show = group(options.show),
 ) -> None:
     """Reduce each scan to m slices."""
-    if recipe["method"] == "focus":
+    if recipe.get("method") == "focus":
         session.expect_detection()
     from ctsel.pipeline.recipe import Recipe
     from ctsel.workflows.compress import compress

@@ -86,17 +86,22 @@ class Ruler:
         outline = Outline(levels.astype(np.uint8), tuple(origin.tolist()), tuple(step.tolist()))
         return outline, slices
 
+    @property
+    def _placed(self) -> bool:
+        """An array may be given a spacing of 0 or NaN, for one that is unknown."""
+        return all(0 < mm < np.inf for mm in self.scan.spacing_mm or ())
+
     def _depths_mm(self) -> Floats:
         """How much of the chest each slice stands for, at right angles to it."""
         affine, positions = self.scan.affine, self.scan.positions_mm
-        if affine is None or positions is None or len(positions) < 2:
+        if affine is None or positions is None or len(positions) < 2 or not self._placed:
             return np.full(len(self.scan), self.spacing_mm[0])
         mean_depth = abs(np.linalg.det(affine[:3, :3])) / self.spacing_mm[1:].prod()
         return mean_depth * np.gradient(positions) / affine[2, 2]
 
     def _position(self, index: int, row: float, column: float) -> tuple[float, float, float] | None:
         affine, positions = self.scan.affine, self.scan.positions_mm
-        if affine is None or positions is None:
+        if affine is None or positions is None or not self._placed:
             return None
         # The affine has the mean step between slices; this one lies where the scan says.
         along = (positions[index] - affine[2, 3]) / affine[2, 2] if len(positions) > 1 else 0

@@ -32,3 +32,12 @@ def test_the_frozen_network_gives_the_same_logits(monkeypatch, capability, repla
     features = (one.resnet(batch[0][0]) for one in (frozen, network.eval()))
     torch.testing.assert_close(*features, atol=1e-4, rtol=1e-4)
     torch.testing.assert_close(frozen(*batch), network(*batch), atol=1e-4, rtol=0)
+
+
+def test_a_training_step_asks_the_device_for_a_result_only_once():
+    """On a GPU, each such question empties the queue of work."""
+    padding = torch.tensor([[False, False], [False, True]])
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        logits, _ = ResNetTransformer(2, 32)(torch.rand(2, 2, 1, 32, 32), torch.rand(2, 2), padding)
+        logits.sum().backward()
+    assert [event.name for event in profile.events()].count("aten::nonzero") == 1

@@ -1,17 +1,20 @@
 import json
 
 import numpy as np
+import torch
 
 from ctsel.detection.detector import detect
+from ctsel.detection.unet import inputs, maps_of
 from ctsel.detection.weights import SHIPPED, Steps, load_weights
 from ctsel.synthetic.phantom import phantom
 from ctsel.synthetic.transplant import read_nodules
 from training import disease, evaluation, variation
 from training.hosts import phantom_host, read_host
+from training.networks import Survey
 from training.rebuild import CALIBRATION, CLOSE_LOOK
 from training.scenes import Scene
 from training.train_close_look import mistakes, train_close_look
-from training.train_survey import train_survey
+from training.train_survey import export_survey, train_survey
 
 
 def test_a_few_steps_on_a_scene_give_weights_that_the_detector_runs(tmp_path):
@@ -40,3 +43,12 @@ def test_the_evaluation_scores_a_hosts_own_lesion_and_its_transplants(data, monk
     evaluation.evaluate(data, host, nodules, load_weights(), results)
     assert np.mean(np.greater(results.tallies[evaluation.PLAIN].hits(), 0.5)) > 0.7
     assert "real, 1 from 0 mm: 100.0" in evaluation.report([results])
+
+
+def test_the_exported_steps_give_what_torch_gives(tmp_path):
+    torch.manual_seed(0)
+    export_survey(network := Survey().eval(), tmp_path)
+    shades = np.random.default_rng(0).integers(0, 256, (24, 48, 32), np.uint8)
+    with torch.no_grad():
+        expected = network(*(torch.tensor(one[None]) for one in inputs(shades)))[0]
+    np.testing.assert_allclose(maps_of(Steps.at(tmp_path), shades), expected, atol=1e-3)

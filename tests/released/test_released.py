@@ -13,8 +13,8 @@ from ctsel.pipeline.recipe import Recipe
 from ctsel.store import schema
 from tests.commands import ctsel, ctsel_json, sql
 
-FIRST, SECOND = (Path(__file__).with_name(version) for version in ("0.1.0", "0.2.0"))
-RECORDED = {one: json.loads((one / "recorded.json").read_text()) for one in (FIRST, SECOND)}
+RELEASES = FIRST, SECOND, THIRD = [Path(__file__).with_name(f"0.{n}.0") for n in (1, 2, 3)]
+RECORDED = {one: json.loads((one / "recorded.json").read_text()) for one in RELEASES}
 
 
 @pytest.fixture(params=RECORDED, ids=lambda release: release.name)
@@ -110,3 +110,11 @@ def test_a_model_of_findings_opens_and_knows_whether_the_detector_is_still_its_o
     card = json.loads((SECOND / "models/focus/model.json").read_text())
     changed = card["revisions"]["classifier findings"] != REVISION
     assert ("has changed" in (model.judge.caution or "")) == changed
+
+
+@pytest.mark.parametrize("name", ["well.nii.gz", "ill.nii.gz"])
+def test_a_model_of_todays_detector_gives_its_recorded_probabilities(name):
+    model = api.load_model(THIRD / "models/focus")
+    recorded = pytest.approx(RECORDED[THIRD]["probabilities"]["focus"][name], abs=1e-4)
+    assert model.changed is None
+    assert model.predict(api.read(THIRD / "scans" / name)).probability == recorded

@@ -7,11 +7,13 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import closing
 from pathlib import Path
 
 import psutil
 import pytest
 
+from ctsel.running.workers.local import LocalWorkers
 from tests.commands import ctsel, ctsel_json, finished, sql, start, wait_for, write_phantom
 
 TROUBLE = """
@@ -185,8 +187,18 @@ def test_commands_import_only_what_they_use(scans):
         "alembic",
         "sklearn",
     }
+    write_phantom(Path("one.nii.gz"), 0)
+    assert not imported("triage", "one.nii.gz") & {"torch", "nibabel", "pydicom", "scipy"}
     assert not imported("runs", "list") & {"torch", "numpy", "alembic"}
     ctsel("embed", "scans")
     cached = imported("compress", "scans", "-m", 3, "--seed", 5)
     assert "numpy" in cached
     assert "torch" not in cached
+
+
+def test_a_warm_up_gets_no_answer_and_may_fail(tmp_path):
+    with closing(LocalWorkers(1)) as workers:
+        workers.warm_up((tmp_path / "loaded").touch)
+        workers.warm_up((tmp_path / "absent").unlink)
+        assert list(workers.map(abs, [-1, -2])) == [1, 2]
+    assert (tmp_path / "loaded").exists()

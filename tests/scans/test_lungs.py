@@ -8,8 +8,10 @@ from scipy import ndimage
 from ctsel.groups import connected
 from ctsel.scans.discovery.search import read
 from ctsel.scans.formats.array import ArraySource, from_array
+from ctsel.scans.formats.volumes.nifti import write_nifti
 from ctsel.scans.imaging import lung_window
 from ctsel.scans.lungs import find_lungs
+from ctsel.synthetic.phantom import phantom
 
 SPACING = (5.0, 3.0, 3.0)
 Z, Y, X = np.ogrid[:80, :120, :120]
@@ -190,3 +192,14 @@ def test_the_detail_is_the_slices_halved():
     lungs = lungs_of(hu.repeat(4, axis=1).repeat(4, axis=2), (5.0, 0.75, 0.75))
     assert np.array_equal(lungs.detail, hu.repeat(2, axis=1).repeat(2, axis=2))
     assert len(lungs.part(range(3, 9)).detail) == 6
+
+
+def test_an_unpacked_volume_is_looked_at_in_place_and_safe_from_its_readers(tmp_path):
+    made = phantom(0, n_slices=30, size=128).scan
+    write_nifti(tmp_path / "a.nii.gz", made.pixels(), made.affine)
+    scan = read(tmp_path / "a.nii.gz").opened()
+    whole, part = find_lungs(scan).detail, find_lungs(scan.part(range(4, 25))).detail
+    assert np.shares_memory(whole, part)
+    scan.pixels()[:] = 0
+    assert np.array_equal(whole, made.pixels())
+    assert np.array_equal(part, made.pixels()[4:25])
