@@ -51,7 +51,7 @@ def _adds_exactly(stored: Pixels, intercept: float) -> bool:
 def looks_hounsfield(pixels: Pixels) -> bool:
     """Whether air and the body lie where the scale puts them, neither shifted nor stretched."""
     sample = pixels[tuple(slice(None, None, 1 + n // SAMPLES_A_SIDE) for n in pixels.shape)]
-    sample = np.sort(sample.astype(np.float32), axis=None)  # NumPy sorts 32 bits fastest
+    sample = np.sort(sample, axis=None, kind="stable")  # a radix sort, for 16 bits
 
     def within(low: int, high: int) -> Pixels:
         start, stop = sample.searchsorted(np.array([low, high], sample.dtype))
