@@ -16,6 +16,7 @@ from paths import Bench
 
 import ctsel
 from ctsel.cores import cores
+from ctsel.networks.devices import resolve_device
 from ctsel.running.session import Session
 
 
@@ -29,6 +30,7 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--only", action="append", help="time only the paths with this text")
     options = parser.parse_args()
+    resolve_device(options.device)  # before minutes go into writing the cohorts
     sources = ctsel.find_scans(*options.series) or [
         ctsel.phantom(seed, size=512).scan for seed in range(3)
     ]

@@ -101,6 +101,7 @@ class Bench:
         return {
             "ctsel": self._command(partial(self._triage, folder, None), folder),
             "ctsel predict_all": self._predict_all(folder, None),
+            "ctsel predict": self._predict(folder, None),
             "SimpleITK, only reading": self._each(peers.read_sitk, folder, cores() if slow else 3),
         }
 
@@ -134,6 +135,7 @@ class Bench:
         return {
             "ctsel": self._command(partial(self._triage, folder, model), folder),
             "ctsel predict_all": self._predict_all(folder, model),
+            "ctsel predict": self._predict(folder, model),
             "peer": self._each(peer, folder, 1 if self.session.device == "cpu" else 3),
         }
 
@@ -209,6 +211,10 @@ class Bench:
         loaded = ctsel.load_model(model, device=self.session.device)
         count = len(list(folder.iterdir()))
         return timer(lambda: loaded.predict_all(ctsel.find_scans(folder)), count)
+
+    def _predict(self, folder: Path, model: Path | None) -> Timer:
+        loaded = ctsel.load_model(model, device=self.session.device)
+        return self._each(lambda path: loaded.predict(ctsel.read(path)), folder, 3)
 
     def _write_cohort(self, n: int, encoding: str, count: int | None = None) -> Path:
         folder = Path(next(FRESH)).absolute()
