@@ -55,13 +55,13 @@ class Chest:
     def patch(self, centre_mm: Floats, step_mm: Floats, shape: tuple[int, ...]) -> Floats:
         """A small grid about a point, without aliasing. The box's edges extend outwards."""
         weights, box = [], []
-        axes = (mm.tolist() for mm in (centre_mm, step_mm, self.spacing_mm))
-        for count, size, centre, step, spacing in zip(shape, self.hu.shape, *axes, strict=True):
-            places = (centre + np.arange((1 - count) / 2, count / 2) * step) / spacing - 0.5
-            places = np.minimum(np.maximum(places, 0), size - 1)
-            width = max(1, 0.8 * step / spacing)
+        for axis, count in enumerate(shape):
+            size, spacing = self.hu.shape[axis], self.spacing_mm[axis]
+            places = centre_mm[axis] + (np.arange(count) - (count - 1) / 2) * step_mm[axis]
+            places = (places / spacing - 0.5).clip(0, size - 1)
+            width = max(1, 0.8 * step_mm[axis] / spacing)
             low, high = max(0, int(places[0] - width + 1)), min(size, int(places[-1] + width + 1))
-            tent = np.maximum(width - np.abs(places[:, None] - np.arange(low, high, 1.0)), 0)
+            tent = np.maximum(width - np.abs(places[:, None] - np.arange(low, high)), 0)
             weights.append((tent / tent.sum(axis=1, keepdims=True)).astype(np.float32))
             box.append(slice(low, high))
         along, down, across = weights

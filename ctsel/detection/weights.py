@@ -15,6 +15,9 @@ from ctsel.cores import threads
 
 SHIPPED = Path(__file__).with_name("trained")
 
+own_arenas = True
+"""False in a local worker, whose heap keeps freed memory for the networks and NumPy alike."""
+
 
 @dataclass(frozen=True)
 class Network:
@@ -78,6 +81,5 @@ def _session(path: Path, count: int, process: int) -> Any:
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     options.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED  # as written
     options.enable_mem_pattern = False  # it would keep a block for each size of chest
-    # Where the C library keeps freed memory, as in a worker, an arena only withholds it from NumPy.
-    options.enable_cpu_mem_arena = "MALLOC_TRIM_THRESHOLD_" not in os.environ
+    options.enable_cpu_mem_arena = own_arenas
     return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])

@@ -42,8 +42,10 @@ def read_detail(scan: Scan) -> Pixels:
     (_, rows, columns), _ = grid(scan.shape, spacing_of(scan), COARSE_MM)
     blank = halved(np.zeros(scan.shape[1:], np.uint8), rows, columns)
     if (held := scan.source.held()) is not None:
+        if as_it_is := blank.shape == scan.shape[1:]:
+            held.flags.writeable = False
         held = held[scan.first : scan.first + len(scan)]
-        if blank.shape == scan.shape[1:]:
+        if as_it_is:
             return held
     detail = np.empty((len(scan), *blank.shape), np.uint8 if scan.windowed else np.int16)
     for start in range(0, len(scan), BLOCK_SLICES):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 from math import ceil
+from typing import Any
 
 import cv2
 import numpy as np
@@ -142,13 +143,14 @@ def _air_pockets(
     air = ((small < AERATED_HU) & ~_grown(padding)).view(np.uint8)
     air[:, 0] = 0  # parts the slices of the tall image
     columns = np.arange(air.shape[-1])
-    count, labels = cv2.connectedComponents(air.reshape(-1, len(columns)), connectivity=4)
+    count, tall = cv2.connectedComponents(air.reshape(-1, len(columns)), connectivity=4)
+    labels: NDArray[Any] = tall.ravel()
 
     inside = np.flatnonzero(air.view(bool) & body)
     label = labels.take(inside)
     area = np.bincount(label, minlength=count)
     # A block at a time, since NumPy copies the labels to wider integers.
-    blocks = np.array_split(np.ravel(labels), ceil(labels.size / BLOCK_VOXELS))
+    blocks = np.array_split(labels, ceil(labels.size / BLOCK_VOXELS))
     whole = sum(np.bincount(block, minlength=count) for block in blocks)
     enclosed = area >= MIN_POCKET_SHARE_IN_BODY * whole
     centre = np.bincount(label, inside % len(columns), count) / np.maximum(area, 1)
@@ -158,7 +160,7 @@ def _air_pockets(
     numbers = np.where(enclosed & ~airway, np.arange(count), 0)
     for block in blocks:
         block[:] = numbers.take(block)
-    return np.reshape(labels, small.shape)
+    return labels.reshape(small.shape)
 
 
 def _drop_bowel(pockets: Indices, small: Pixels, body: Mask, pixel_mm2: float) -> None:

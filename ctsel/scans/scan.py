@@ -37,7 +37,7 @@ class Source(ABC):
         return self
 
     def held(self) -> Pixels | None:
-        """Every slice, to look at and not to change, if this source keeps them decoded anyway."""
+        """Every slice, if it keeps them decoded anyway. To keep them too, make them read-only."""
         return None
 
     def original_files(self, indices: Indices) -> list[bytes]:

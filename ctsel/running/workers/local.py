@@ -37,6 +37,7 @@ class Workers(Protocol):
 
     def warm_up(self, load: Callable[[], object]) -> None:
         """Have a worker that waits load what its jobs will need. It reports no error."""
+        return
 
 
 def crash(detail: str) -> ScanError:

@@ -11,6 +11,7 @@ from importlib import import_module
 from typing import IO, Any
 
 from ctsel.cores import share
+from ctsel.detection import weights
 from ctsel.pipeline import host
 
 
@@ -30,7 +31,7 @@ def serve() -> None:
             raise value
         return value
 
-    host.forward = ask_parent
+    host.forward, weights.own_arenas = ask_parent, False
     gc.set_threshold(100_000)
     import_module("ctsel.running.task")  # while the parent is busy with its own imports
     import_module("ctsel.scans.discovery.survey")

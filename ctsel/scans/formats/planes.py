@@ -101,13 +101,10 @@ class Kept(Wrapped):
         return self.source.read(np.arange(self.source.orientation.shape[0]))
 
     def held(self) -> Pixels:
-        view = vars(self)["lent"] = self.volume.view()
-        view.flags.writeable = False
-        return view
+        return self.volume
 
     def read(self, indices: Indices) -> Pixels:
         volume = self.volume
-        # Handed over, not held twice.
-        if np.array_equal(indices, np.arange(len(volume))) and "lent" not in vars(self):
-            return vars(self).pop("volume")
+        if volume.flags.writeable and np.array_equal(indices, np.arange(len(volume))):
+            return vars(self).pop("volume")  # handed over, not held twice
         return volume[indices]

@@ -50,7 +50,7 @@ def nifti_header(stream: IO[bytes]) -> tuple[Any, Compression]:
         raise EOFError("it is truncated")
     offsets, formats = zip(*(places[second] for places in FIELDS.values()), strict=True)
     layout = np.dtype({"names": list(FIELDS), "offsets": offsets, "formats": formats})
-    for order in "<>":  # The number of dimensions tells the byte order.
+    for order in ("<", ">"):  # The number of dimensions tells the byte order.
         header = np.frombuffer(head, layout.newbyteorder(order), 1)[0]
         if 1 <= header["dim"][0] <= 7:
             return header, compression
