@@ -269,3 +269,15 @@ def test_a_nifti_scale_that_is_no_number_is_none(tmp_path, scale):
     content[112:120] = np.array(scale, "<f4").tobytes()
     (tmp_path / "a.nii").write_bytes(content)
     assert_clean(tmp_path)
+
+
+def test_most_of_an_unpacked_volume_is_not_held_twice(tmp_path):
+    scan = read(saved(nifti_image(HU), tmp_path / "a.nii.gz")).opened()
+    kept, most = scan.source.held(), range(1, len(HU) - 1)
+    assert not np.shares_memory(scan.pixels([0, 1]), kept)
+    assert not np.shares_memory(scan.pixels(reversed(most)), kept)
+    pixels = scan.pixels(most)
+    assert np.shares_memory(pixels, kept)
+    np.testing.assert_array_equal(pixels, HU[1:-1])
+    pixels[:] = 0
+    np.testing.assert_array_equal(scan.pixels(), HU)

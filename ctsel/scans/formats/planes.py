@@ -105,6 +105,7 @@ class Kept(Wrapped):
 
     def read(self, indices: Indices) -> Pixels:
         volume = self.volume
-        if volume.flags.writeable and np.array_equal(indices, np.arange(len(volume))):
-            return vars(self).pop("volume")  # handed over, not held twice
+        most = len(indices) > len(volume) / 2 and (np.diff(indices) == 1).all()
+        if most and volume.flags.writeable:  # handed over, not held twice
+            return vars(self).pop("volume")[indices[0] : indices[-1] + 1]
         return volume[indices]
