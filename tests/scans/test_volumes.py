@@ -281,3 +281,19 @@ def test_most_of_an_unpacked_volume_is_not_held_twice(tmp_path):
     np.testing.assert_array_equal(pixels, HU[1:-1])
     pixels[:] = 0
     np.testing.assert_array_equal(scan.pixels(), HU)
+
+
+@pytest.mark.parametrize("wanted", [range(len(HU)), range(2)])
+def test_a_read_is_safe_from_a_thread_that_is_handed_the_volume_meanwhile(tmp_path, wanted):
+    scan = read(saved(nifti_image(HU), tmp_path / "a.nii.gz")).opened()
+    others = [lambda: scan.pixels().fill(0)]
+
+    class Interrupted(np.ndarray):
+        def __len__(self):
+            if others:
+                others.pop()()
+            return super().__len__()
+
+    pixels = scan.source.read(np.array(wanted).view(Interrupted))
+    assert not others
+    np.testing.assert_array_equal(pixels, HU[wanted])

@@ -107,5 +107,8 @@ class Kept(Wrapped):
         volume = self.volume
         most = len(indices) > len(volume) / 2 and (np.diff(indices) == 1).all()
         if most and volume.flags.writeable:  # handed over, not held twice
-            return vars(self).pop("volume")[indices[0] : indices[-1] + 1]
-        return volume[indices]
+            pixels, kept = volume[indices[0] : indices[-1] + 1], vars(self).pop("volume", None)
+        else:
+            pixels, kept = volume[indices], vars(self).get("volume")
+        # Another thread may have been handed it meanwhile, and be changing it.
+        return pixels if kept is volume else self.read(indices)
