@@ -7,7 +7,9 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -196,9 +198,35 @@ def test_commands_import_only_what_they_use(scans):
     assert "torch" not in cached
 
 
-def test_a_warm_up_gets_no_answer_and_may_fail(tmp_path):
+def test_a_warm_ups_answer_is_dropped_and_it_may_fail(tmp_path):
     with closing(LocalWorkers(1)) as workers:
         workers.warm_up((tmp_path / "loaded").touch)
         workers.warm_up((tmp_path / "absent").unlink)
         assert list(workers.map(abs, [-1, -2])) == [1, 2]
     assert (tmp_path / "loaded").exists()
+
+
+@pytest.mark.parametrize(
+    "load",
+    [partial(os._exit, 9), partial(exec, "from ctsel.pipeline import host; host.forward(int)", {})],
+    ids=["dies", "calls the parent"],
+)
+def test_a_warm_up_costs_the_next_job_nothing(load):
+    with closing(LocalWorkers(1)) as workers:
+        workers.warm_up(load)
+        assert list(workers.map(abs, [-1, -2])) == [1, 2]
+
+
+def test_closing_during_a_warm_up_does_not_start_the_job_that_waits(tmp_path):
+    with ThreadPoolExecutor(1) as thread, closing(LocalWorkers(1)) as workers:
+        started = tmp_path / "started"
+        workers.warm_up(partial(exec, f"open({str(started)!r}, 'w'); __import__('time').sleep(60)"))
+        thread.submit(list, workers.map(Path.touch, [tmp_path / "done"]))
+        while not started.exists():
+            time.sleep(0.02)
+    assert not (tmp_path / "done").exists()
+
+
+def test_the_first_worker_starts_before_numpy_is_imported():
+    code = "import sys, ctsel.running.workers.dask; sys.exit('numpy' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)

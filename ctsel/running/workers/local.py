@@ -1,5 +1,6 @@
 """Worker processes on this computer. One that dies costs its own job and no other."""
 
+import operator
 import os
 import pickle
 import subprocess
@@ -50,6 +51,7 @@ def crash(detail: str) -> ScanError:
 class Worker:
     def __init__(self) -> None:
         self.process: subprocess.Popen[bytes] | None = None
+        self.warming = False
 
     def start(self) -> subprocess.Popen[bytes]:
         if self.process is None:
@@ -63,9 +65,29 @@ class Worker:
         return self.process
 
     def run(self, function: Callable[[Any], Any], job: Any) -> Any:
+        self._give(function, job)
+        return self._result()
+
+    def warm_up(self, load: Callable[[], object]) -> None:
+        self.finish_warming()
+        self._give(operator.call, load)
+        self.warming = True
+
+    def finish_warming(self) -> None:
+        """Drop the warm-up's answer. If the worker died of it, the next job gets a new one."""
+        if self.warming:
+            self.warming = False
+            with suppress(Exception):  # the job that needs it will say so
+                self._result()
+
+    def _give(self, function: Callable[[Any], Any], job: Any) -> None:
         process: Any = self.start()
-        try:
+        with suppress(BrokenPipeError):  # its answer will be missing too
             send(process.stdin, share.get(), function, job)
+
+    def _result(self) -> Any:
+        process: Any = self.process
+        try:
             kind, value = pickle.load(process.stdout)
             while kind == "call":
                 send(process.stdin, *_answer(value))
@@ -88,7 +110,7 @@ class Worker:
 class LocalWorkers(Workers):
     def __init__(self, count: int) -> None:
         self._workers = [Worker() for _ in range(count)]
-        self._threads = ThreadPoolExecutor(count)
+        self._threads, self._closed = ThreadPoolExecutor(count), False
         self._idle: LifoQueue[Worker] = LifoQueue()  # so that few jobs start few processes
         for worker in self._workers:
             self._idle.put(worker)
@@ -105,10 +127,10 @@ class LocalWorkers(Workers):
             yield future.result()
 
     def warm_up(self, load: Callable[[], object]) -> None:
-        with suppress(BrokenPipeError):
-            send(self._workers[-1].start().stdin, load)  # type: ignore[arg-type]
+        self._workers[-1].warm_up(load)
 
     def close(self) -> None:
+        self._closed = True
         self._threads.shutdown(wait=False, cancel_futures=True)
         for worker in self._workers:
             if process := worker.process:
@@ -121,7 +143,8 @@ class LocalWorkers(Workers):
         share.set(threads)
         worker = self._idle.get()
         try:
-            return worker.run(function, job)
+            worker.finish_warming()
+            return None if self._closed else worker.run(function, job)
         finally:
             self._idle.put(worker)
 

@@ -11,7 +11,6 @@ from importlib import import_module
 from typing import IO, Any
 
 from ctsel.cores import share
-from ctsel.detection import weights
 from ctsel.pipeline import host
 
 
@@ -21,6 +20,8 @@ def send(stream: IO[bytes], *message: Any) -> None:
 
 
 def serve() -> None:
+    from ctsel.detection import weights  # with NumPy, which the parent must not wait for
+
     inbox, outbox = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what a plug-in prints must not end up among the answers
 
@@ -37,17 +38,13 @@ def serve() -> None:
     import_module("ctsel.scans.discovery.survey")
     with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):  # the parent is gone
         while True:
-            match pickle.load(inbox):
-                case (load,):
-                    with suppress(Exception):  # the job that needs it will say so
-                        load()
-                case (threads, function, job):
-                    share.set(threads)
-                    try:
-                        send(outbox, "result", function(job))
-                    except Exception as error:
-                        error.add_note(traceback.format_exc())
-                        send(outbox, "error", error)
+            threads, function, job = pickle.load(inbox)
+            share.set(threads)
+            try:
+                send(outbox, "result", function(job))
+            except Exception as error:
+                error.add_note(traceback.format_exc())
+                send(outbox, "error", error)
     os._exit(0)
 
 
