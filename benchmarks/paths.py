@@ -103,6 +103,7 @@ class Bench:
             "ctsel predict_all": self._predict_all(folder, None),
             "ctsel predict": self._predict(folder, None),
             "SimpleITK, only reading": self._each(peers.read_sitk, folder, cores() if slow else 3),
+            "SimpleITK, a process a core": self._in_processes(peers.read_sitk, folder),
         }
 
     def detecting(self) -> dict[str, Timer]:
