@@ -66,20 +66,22 @@ def test_scans_that_share_a_batch_get_their_own_scores():
 def test_a_model_trained_on_the_gpu_learns_and_agrees_with_the_cpu(
     weights, cohort, untrained, classifier
 ):
-    options = (
+    # From random weights the ResNet needs ten epochs to move, so the patience must be longer.
+    options = [
         "--method",
         "ess",
         "--range",
         "lungs",
         "-m",
-        8,
+        "8",
         "--folds",
-        1,
-        "--weights",
-        weights,
+        "1",
+        "--epochs",
+        "60",
         "--out",
         "model",
-    )
+    ]
+    options += ["--weights", weights]
     result = ctsel_json("train", cohort, "--classifier", classifier, *options)
     losses = [loss for (loss,) in sql("select loss from epochs")]
     assert result["device"] == "cuda"
