@@ -11,7 +11,8 @@ REPOSITORY, COMMIT = "timm/resnet34.tv_in1k", "1b7b21cca82ff974d341713f777bf740c
 LAYERS = HEADS = 6
 WIDTH = 384  # the paper's 512 does not divide by its 6 heads
 Z_FREQUENCIES = 8
-CHUNK_SLICES = {"cpu": 8, "cuda": 256, "mps": 32}  # on a CPU, what fits its cache
+CHUNK_SLICES = {"cpu": 16, "cuda": 256, "mps": 32}
+CACHED_SLICES = (4, 8, 16, 16)  # in each stage of the ResNet, what fits a CPU's cache
 
 
 class ResNetTransformer(nn.Module):
@@ -46,7 +47,7 @@ class ResNetTransformer(nn.Module):
         places = real.flatten().nonzero()[:, 0]
         images = slices.flatten(0, 1).index_select(0, places)
         chunks = [images] if self.training else images.split(CHUNK_SLICES[images.device.type])
-        pooled = torch.cat([self.resnet(chunk).mean(dim=(2, 3)) for chunk in chunks]).float()
+        pooled = torch.cat([self._pooled(chunk) for chunk in chunks]).float()
         features = z.new_zeros(z.numel(), 512).index_copy(0, places, pooled).unflatten(0, z.shape)
         waves = torch.cos(z[..., None] * torch.pi * torch.arange(Z_FREQUENCIES, device=z.device))
         tokens = self.project(features) + self.place(waves)
@@ -57,3 +58,9 @@ class ResNetTransformer(nn.Module):
         for_disease = votes[..., 1:].logsumexp(dim=-1) - votes[..., 0]
         weights = for_disease.masked_fill(padding, -torch.inf).softmax(dim=1)
         return votes.sum(dim=1) / real.sum(dim=1, keepdim=True), weights
+
+    def _pooled(self, x: Tensor) -> Tensor:
+        for stage, most in zip(self.resnet.stages(), CACHED_SLICES, strict=True):
+            in_parts = x.is_cpu and not self.training and len(x) > most
+            x = torch.cat([stage(part) for part in x.split(most)]) if in_parts else stage(x)
+        return x.mean(dim=(2, 3))

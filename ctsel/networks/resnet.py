@@ -3,7 +3,7 @@
 Importing either of those takes longer than embedding a scan, so the network is spelled out here.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 
 import torch
@@ -49,12 +49,19 @@ class ResNet(nn.Module):
             self.width = outputs
 
     def forward(self, x: Tensor) -> Tensor:
+        for stage in self.stages():
+            x = stage(x)
+        return x
+
+    def stages(self) -> list[Callable[[Tensor], Tensor]]:
+        """Each takes half the memory of the one before, or less."""
+        return [self._first_stage, *(getattr(self, layer) for layer in self.layers[1:])]
+
+    def _first_stage(self, x: Tensor) -> Tensor:
         x = (x - GREY_MEAN) / GREY_STD
         x = self.bn1(self.conv1(x.to(memory_format=torch.channels_last)))
         x = nn.functional.max_pool2d(x, 3, 2, 1).relu_()  # the same as ReLU first, on a quarter
-        for layer in self.layers:
-            x = getattr(self, layer)(x)
-        return x
+        return self.get_submodule(self.layers[0])(x)
 
     def load_colour_weights(self, state: State) -> None:
         """Take a three-channel checkpoint. Summed kernels treat grey as three equal channels."""

@@ -1,48 +1,46 @@
-"""3×3 convolutions with a quarter of the multiplications: Winograd's F(4×4, 3×3), in fp32."""
+"""3×3 convolutions with a fraction of the multiplications: Winograd's method, in fp32.
+
+A tile of t×t outputs is a product of polynomials. That is known from its values at (t + 2)² points,
+and each value takes one multiplication where each output took nine.
+"""
+
+from functools import cache
 
 import torch
 from torch import Tensor, nn
 
-TILE, SPAN = 4, 6  # the pixels along a side that a tile gives, and those that it needs
-POINTS = (1, 0, -1, 0.5, -2)  # and infinity; these round least
-MIN_CHANNELS = 128  # with fewer, moving the tiles about costs more than is saved
-
-
-def _powers(count: int) -> Tensor:
-    """What evaluates a polynomial of `count` terms at the points, along rows and columns."""
-    finite = torch.tensor(POINTS, dtype=torch.float64)[:, None] ** torch.arange(count)
-    powers = torch.cat([finite, torch.eye(count)[-1:]])
-    return torch.kron(powers, powers)
-
-
-OF_KERNEL, OF_INPUT, TO_OUTPUT = (
-    matrix.float().contiguous()
-    for matrix in (_powers(3), _powers(SPAN).inverse().T, _powers(TILE).T)
-)
+# By channels. A ResNet's maps are multiples of 7 wide, but its widest kernels would outgrow the
+# memory's speed. With fewer channels, the transforms cost more than they save.
+TILES = {128: 7, 256: 7, 512: 4}
 
 
 class Winograd(nn.Module):
     """A frozen convolution with a bias, a stride of 1 and a padding of 1."""
 
-    def __init__(self, convolution: nn.Conv2d) -> None:
+    def __init__(self, convolution: nn.Conv2d, tile: int) -> None:
         super().__init__()
         outputs, inputs, _, _ = convolution.weight.shape
+        self.tile, self.span, powers = tile, tile + 2, _powers(tile, 3)
         kernels = convolution.weight.permute(2, 3, 1, 0).reshape(9, -1)
-        self.kernels = (OF_KERNEL @ kernels).view(-1, inputs, outputs)
-        self.bias = torch.as_tensor(convolution.bias)
+        kernels = torch.kron(powers, powers).float() @ kernels
+        self.kernels = kernels.view(self.span, self.span, inputs, outputs)
+        # The first point's powers are all equal, so what is added there reaches every output.
+        self.bias = torch.as_tensor(convolution.bias) / float(_powers(tile, tile)[0, 0]) ** 2
 
     def forward(self, x: Tensor) -> Tensor:
+        """Memory runs by row, image, column and channel, so that no step has to move it."""
         count, channels, rows, columns = x.shape
-        margins = 0, 0, 1, 1 + -columns % TILE, 1, 1 + -rows % TILE
-        padded = nn.functional.pad(x.permute(0, 2, 3, 1), margins)
-        tiles = padded.unfold(1, SPAN, TILE).unfold(2, SPAN, TILE).permute(4, 5, 0, 1, 2, 3)
-        down, across = tiles.shape[3:5]
-        values = (OF_INPUT @ tiles.reshape(SPAN**2, -1)).view(SPAN**2, -1, channels)
-        products = torch.bmm(values, self.kernels)
-        products[0] += self.bias  # every power of the first point is 1
-        y = (TO_OUTPUT @ products.flatten(1)).view(TILE, TILE, count, down, across, -1)
-        y = y.permute(2, 3, 0, 4, 1, 5).reshape(count, TILE * down, TILE * across, -1)
-        return y[:, :rows, :columns].permute(0, 3, 1, 2)
+        (down, up), (across, back) = (_transforms(self.tile, n) for n in (rows, columns))
+        by_row = down.transpose(0, 1).flatten(0, 1) @ x.permute(2, 0, 3, 1).reshape(rows, -1)
+        values = _each(across.flatten(0, 1), by_row.view(-1, columns, channels))
+        values = values.view(self.span, -1, self.span, channels)
+        products = values.new_empty(*values.shape[:3], len(self.bias))
+        for own, kernels, target in zip(values, self.kernels, products, strict=True):
+            target[:] = torch.bmm(own.transpose(0, 1), kernels).transpose(0, 1)
+        products[0, :, 0] += self.bias
+        by_row = _each(back.flatten(1), products.view(-1, back[0].numel(), len(self.bias)))
+        y = up.transpose(1, 2).flatten(1) @ by_row.view(up[0].numel(), -1)
+        return y.view(rows, count, columns, -1).permute(1, 3, 0, 2)
 
 
 def use_winograd(network: nn.Module) -> None:
@@ -52,6 +50,28 @@ def use_winograd(network: nn.Module) -> None:
             if (
                 isinstance(part, nn.Conv2d)
                 and (part.kernel_size, part.stride) == ((3, 3), (1, 1))
-                and part.in_channels >= MIN_CHANNELS
+                and part.in_channels in TILES
             ):
-                setattr(parent, name, Winograd(part))
+                setattr(parent, name, Winograd(part, TILES[part.in_channels]))
+
+
+def _powers(tile: int, terms: int) -> Tensor:
+    """What evaluates a polynomial at each point. Spread evenly by angle, they round least."""
+    angles = torch.pi * (1 / 4 + torch.arange(tile + 2, dtype=torch.float64)[:, None] / (tile + 2))
+    exponents = torch.arange(terms)
+    return angles.sin() ** exponents * angles.cos() ** exponents.flip(0)
+
+
+@cache
+def _transforms(tile: int, length: int) -> tuple[Tensor, Tensor]:
+    """Along a side, with its padding: (tiles, points, length), and back (length, tiles, points)."""
+    count, span = -(-length // tile), tile + 2
+    there, back = torch.zeros(count, span, count * tile + 2), torch.zeros(count * tile, count, span)
+    for i in range(count):
+        there[i, :, i * tile : i * tile + span] = _powers(tile, span).inverse().T
+        back[i * tile : (i + 1) * tile, i] = _powers(tile, tile).T
+    return there[:, :, 1 : length + 1].contiguous(), back[:length]
+
+
+def _each(matrix: Tensor, batch: Tensor) -> Tensor:
+    return torch.bmm(matrix.expand(len(batch), -1, -1), batch)

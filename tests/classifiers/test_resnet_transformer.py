@@ -9,12 +9,13 @@ from ctsel.networks.devices import for_inference
 from ctsel.networks.winograd import Winograd
 
 
-@pytest.mark.parametrize("size", [(1, 1), (4, 4), (7, 7), (14, 5)])
+@pytest.mark.parametrize("tile", [4, 7])
+@pytest.mark.parametrize("size", [(1, 1), (4, 4), (7, 7), (14, 5), (15, 9)])
 @torch.no_grad()
-def test_winograd_is_the_convolution(size):
+def test_winograd_is_the_convolution(size, tile):
     torch.manual_seed(0)
     convolution, x = nn.Conv2d(5, 3, 3, padding=1), torch.randn(2, 5, *size)
-    torch.testing.assert_close(Winograd(convolution)(x), convolution(x), atol=1e-4, rtol=0)
+    torch.testing.assert_close(Winograd(convolution, tile)(x), convolution(x), atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize(("capability", "replaced"), [("AVX2", 23), ("AVX512", 0)])
@@ -41,3 +42,10 @@ def test_a_training_step_asks_the_device_for_a_result_only_once():
         logits, _ = ResNetTransformer(2, 32)(torch.rand(2, 2, 1, 32, 32), torch.rand(2, 2), padding)
         logits.sum().backward()
     assert [event.name for event in profile.events()].count("aten::nonzero") == 1
+
+
+@torch.no_grad()
+def test_slices_in_parts_get_the_features_of_the_whole_batch():
+    network, slices = ResNetTransformer(2, 32).eval(), torch.rand(11, 1, 32, 32)
+    whole = network.resnet(slices).mean(dim=(2, 3))
+    torch.testing.assert_close(network._pooled(slices), whole, atol=1e-5, rtol=1e-4)
