@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from math import prod
 
 import numpy as np
 
@@ -39,7 +40,7 @@ def detect(scan: Scan, lungs: Lungs | None = None, weights: Weights | None = Non
         return Findings((), scan.shape, nothing, nothing)
 
     chest = Chest.of(scan, lungs)
-    survey = Survey.of(chest, weights.survey)
+    survey = Survey.of(chest, weights.survey, room_bytes=prod(scan.shape))
     confines = Confines.of(survey, lungs, chest.corner_mm)
     survey["lung"][confines.around] = NO_LUNG_LOG_ODDS
     # Not the scan's own: for a part of an image stack, that would be guessed anew.

@@ -42,10 +42,10 @@ class Survey:
     cell_mm: Floats
 
     @classmethod
-    def of(cls, chest: Chest, steps: Steps) -> Survey:
+    def of(cls, chest: Chest, steps: Steps, room_bytes: int = 0) -> Survey:
         hu, voxel_mm = on_voxels(chest.hu, chest.extent_mm)
         shades, hu = shade(hu), hu[::2, ::2, ::2].copy()
-        return cls(maps_of(steps, shades)[:, : len(hu)], hu, 2 * voxel_mm)
+        return cls(maps_of(steps, shades, room_bytes)[:, : len(hu)], hu, 2 * voxel_mm)
 
     def __getitem__(self, name: str) -> Floats:
         return self.maps[MAPS.index(name)]

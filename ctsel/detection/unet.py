@@ -17,12 +17,16 @@ MULTIPLES = (8, 16, 16)  # of voxels, for the network's halvings
 SLAB = 4  # slices that the first layer sees at once
 NEAR_FEATURES, HALVED_FEATURES = 16, 24
 REACH = 2  # slices that the finest layers see beyond their own
-CELLS_AT_ONCE = 90_000  # they need about 250 bytes for each
+CELL_BYTES = 250  # what those need for each cell
+MIN_ROOM_BYTES = 15_000_000
 
 
-def maps_of(steps: Steps, shades: Shades) -> Floats:
-    """`MAPS`, for each cell of 2×2×2 voxels. The last slices may be padding."""
-    near, halved = _near(steps.near, *inputs(shades))
+def maps_of(steps: Steps, shades: Shades, room_bytes: int = 0) -> Floats:
+    """`MAPS`, for each cell of 2×2×2 voxels. The last slices may be padding.
+
+    With more room for the finest layers, fewer slices are seen twice.
+    """
+    near, halved = _near(steps.near, *inputs(shades), max(room_bytes, MIN_ROOM_BYTES))
     for step in (steps.middle, steps.far):
         halved = _stacked(step(halved[None])[0], halved.shape[2])
     maps = np.empty((len(MAPS), len(near), *near.shape[2:]), np.float32)
@@ -42,12 +46,12 @@ def inputs(shades: Shades) -> tuple[Shades, Shades]:
     return np.moveaxis(slabs, -1, 0), cues(padded[1:-1])
 
 
-def _near(network: Network, slabs: Shades, hints: Shades) -> tuple[Floats, Floats]:
+def _near(network: Network, slabs: Shades, hints: Shades, room: int) -> tuple[Floats, Floats]:
     """Each slice's fine features; and the halved ones, by feature."""
     _, slices, rows, columns = hints.shape
     near = np.empty((slices, NEAR_FEATURES, rows, columns), np.float32)
     halved = np.empty((HALVED_FEATURES, slices, rows // 2, columns // 2), np.float32)
-    count = min(ceil(hints[0].size / CELLS_AT_ONCE), slices)
+    count = min(ceil(hints[0].size * CELL_BYTES / room), slices)
 
     def run(number: int) -> None:
         start, stop = number * slices // count, (number + 1) * slices // count

@@ -13,7 +13,7 @@ SHADES = np.random.default_rng(0).integers(0, 256, (42, 32, 48), np.uint8)
 
 
 def maps_in_runs_of(cells, monkeypatch):
-    monkeypatch.setattr(unet, "CELLS_AT_ONCE", cells)
+    monkeypatch.setattr(unet, "MIN_ROOM_BYTES", cells * unet.CELL_BYTES)
     return unet.maps_of(load_weights().survey, SHADES)
 
 
