@@ -35,8 +35,8 @@ class Winograd(nn.Module):
         values = _each(across.flatten(0, 1), by_row.view(-1, columns, channels))
         values = values.view(self.span, -1, self.span, channels)
         products = values.new_empty(*values.shape[:3], len(self.bias))
-        for own, kernels, target in zip(values, self.kernels, products, strict=True):
-            target[:] = torch.bmm(own.transpose(0, 1), kernels).transpose(0, 1)
+        for i, kernels in enumerate(self.kernels):
+            products[i] = torch.bmm(values[i].transpose(0, 1), kernels).transpose(0, 1)
         products[0, :, 0] += self.bias
         by_row = _each(back.flatten(1), products.view(-1, back[0].numel(), len(self.bias)))
         y = up.transpose(1, 2).flatten(1) @ by_row.view(up[0].numel(), -1)
@@ -66,11 +66,13 @@ def _powers(tile: int, terms: int) -> Tensor:
 def _transforms(tile: int, length: int) -> tuple[Tensor, Tensor]:
     """Along a side, with its padding: (tiles, points, length), and back (length, tiles, points)."""
     count, span = -(-length // tile), tile + 2
-    there, back = torch.zeros(count, span, count * tile + 2), torch.zeros(count * tile, count, span)
-    for i in range(count):
-        there[i, :, i * tile : i * tile + span] = _powers(tile, span).inverse().T
-        back[i * tile : (i + 1) * tile, i] = _powers(tile, tile).T
-    return there[:, :, 1 : length + 1].contiguous(), back[:length]
+    with torch.inference_mode(False), torch.device("cpu"):  # they outlast the caller's settings
+        there = torch.zeros(count, span, count * tile + 2, dtype=torch.float32)
+        back = there.new_zeros(count * tile, count, span)
+        for i in range(count):
+            there[i, :, i * tile : i * tile + span] = _powers(tile, span).inverse().T
+            back[i * tile : (i + 1) * tile, i] = _powers(tile, tile).T
+        return there[:, :, 1 : length + 1].contiguous(), back[:length]
 
 
 def _each(matrix: Tensor, batch: Tensor) -> Tensor:

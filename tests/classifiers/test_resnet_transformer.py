@@ -18,6 +18,19 @@ def test_winograd_is_the_convolution(size, tile):
     torch.testing.assert_close(Winograd(convolution, tile)(x), convolution(x), atol=1e-4, rtol=0)
 
 
+def test_winograd_keeps_nothing_of_its_first_callers_settings():
+    convolution = nn.Conv2d(5, 3, 3, padding=1).requires_grad_(False)
+    winograd, x = Winograd(convolution, 7), torch.randn(1, 5, 11, 13, requires_grad=True)
+    torch.set_default_dtype(torch.float64)
+    try:
+        with torch.inference_mode(), torch.device("meta"):
+            winograd(x)
+    finally:
+        torch.set_default_dtype(torch.float32)
+    gradients = (torch.autograd.grad(one(x).sum(), x) for one in (winograd, convolution))
+    torch.testing.assert_close(*gradients, atol=1e-4, rtol=0)
+
+
 @pytest.mark.parametrize(("capability", "replaced"), [("AVX2", 23), ("AVX512", 0)])
 @torch.no_grad()
 def test_the_frozen_network_gives_the_same_logits(monkeypatch, capability, replaced):
