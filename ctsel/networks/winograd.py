@@ -57,8 +57,8 @@ def use_winograd(network: nn.Module) -> None:
 
 def _powers(tile: int, terms: int) -> Tensor:
     """What evaluates a polynomial at each point. Spread evenly by angle, they round least."""
-    angles = torch.pi * (1 / 4 + torch.arange(tile + 2, dtype=torch.float64)[:, None] / (tile + 2))
-    exponents = torch.arange(terms)
+    points, exponents = (torch.arange(n, device="cpu").double() for n in (tile + 2, terms))
+    angles = torch.pi * (1 / 4 + points[:, None] / (tile + 2))
     return angles.sin() ** exponents * angles.cos() ** exponents.flip(0)
 
 

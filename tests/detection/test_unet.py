@@ -39,3 +39,14 @@ def test_the_findings_do_not_depend_on_the_number_of_threads():
     alone, shared = (copy_context().run(found_with, count) for count in (1, 3))
     assert alone
     np.testing.assert_allclose(shared, alone, atol=1e-4)
+
+
+def test_room_for_all_cells_runs_the_finest_layers_once(monkeypatch):
+    monkeypatch.setattr(unet, "MIN_ROOM_BYTES", 1)
+    steps, runs = load_weights().survey, []
+    counting = steps._replace(near=lambda *inputs: runs.append(1) or steps.near(*inputs))
+    cells = 24 * 16 * 24
+    for room, expected in (cells, 1), (cells // 3, 3):
+        runs.clear()
+        unet.maps_of(counting, SHADES, room * unet.CELL_BYTES)
+        assert len(runs) == expected
