@@ -1,5 +1,6 @@
 """The whole way, between a real Orthanc and DCMTK's storescu, with all that can go wrong on it."""
 
+import glob
 import signal
 import subprocess
 from collections import Counter
@@ -101,7 +102,8 @@ def test_kills_and_a_pacs_that_is_down_lose_nothing_and_repeat_nothing(watching,
     assert len(list(OUTBOX.glob("*/*.dcm"))) == 8
 
     watcher = watching(*options)
-    watcher.until(lambda: not list(OUTBOX.glob("*/*.dcm")))
+    # Path.glob fails on a folder that is removed while it looks.
+    watcher.until(lambda: not glob.glob(f"{OUTBOX}/*/*.dcm"))  # noqa: PTH207
     watcher.says("Watching")
     watcher.stop()
     assert kinds(orthanc) == once(*"ABC")
