@@ -9,6 +9,7 @@ from ctsel.detection.chest import Floats
 from ctsel.detection.findings import Finding
 from ctsel.detection.outline import INSIDE, Outline
 from ctsel.detection.proposals import Proposal
+from ctsel.scans.coarse import spacing_of
 from ctsel.scans.imaging import longest
 from ctsel.scans.scan import Scan
 
@@ -89,7 +90,7 @@ class Ruler:
     @property
     def _placed(self) -> bool:
         """An array may be given a spacing of 0 or NaN, for one that is unknown."""
-        return all(0 < mm < np.inf for mm in self.scan.spacing_mm or ())
+        return spacing_of(self.scan) == self.scan.spacing_mm
 
     def _depths_mm(self) -> Floats:
         """How much of the chest each slice stands for, at right angles to it."""
