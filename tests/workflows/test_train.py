@@ -1,5 +1,8 @@
 import json
 import shutil
+import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 
 import ctsel as api
 from ctsel.scans.formats.volumes.nifti import write_nifti
-from tests.commands import ctsel, ctsel_json, finished, refusal, sql, start, wait_for, write_phantom
+from tests.commands import ctsel, ctsel_json, finished, refusal, sql, start, write_phantom
 from tests.writers import write_dicom, write_stack
 
 QUICK = ("--classifier", "frozen-attention", "--method", "ess", "-m", 2)
@@ -158,16 +161,42 @@ def test_the_papers_network_is_saved_as_it_was_tested(workdir, cohort, preset):
     assert prediction.probability == pytest.approx(tested["probability"], abs=1e-5)
 
 
-def test_a_killed_training_resumes_from_its_last_epoch(workdir, cohort):
-    command = ("train", cohort, *QUICK, "--epochs", 12, "--folds", 3)
-    process = start(*command)
-    wait_for("select count(*) > 1 from epochs where fold = 1", process)
-    process.kill()
-    process.communicate()
-    before = sql("select fold, epoch, seconds from epochs")
+DYING = """
+import itertools, os, signal, sys
+from ctsel.cli import main
+from ctsel.screening import fitting
+
+name, last_call = sys.argv.pop(1), int(sys.argv.pop(1))
+fitting.MIN_WORK_PER_SAVING = float(sys.argv.pop(1))
+method, calls = getattr(fitting.Fit, name), itertools.count(1)
+
+def dying(*arguments):
+    if next(calls) == last_call:
+        os.kill(os.getpid(), signal.SIGKILL)
+    return method(*arguments)
+
+setattr(fitting.Fit, name, dying)
+main()
+"""
+
+
+def test_a_killed_training_keeps_every_epoch_that_it_has_recorded(workdir, cohort):
+    command = ("train", cohort, *QUICK, "--epochs", 6, "--folds", 3, "--workers", 0)
+    recorded = set()
+    always, once = 0, 1e9  # how often a fit is saved
+    # Within fold 0; between fold 1's last epoch and its result; the same for the final model.
+    for moment, saved in [
+        (("run_epoch", 4, always), {0: 3}),
+        (("score", 3, once), {0: 6, 1: 1}),
+        (("score", 5, once), {0: 6, 1: 6, 2: 6, None: 1}),
+    ]:
+        words = [sys.executable, "-c", DYING, *map(str, (*moment, *command))]
+        assert subprocess.run(words, check=False).returncode == -signal.SIGKILL
+        recorded |= set(sql("select fold, epoch, seconds from epochs"))
+        assert dict(sql("select fold, count(*) from epochs group by fold")) == saved
     resumed = ctsel_json(*command)
     assert resumed["run"] == 1
-    assert set(before) < set(sql("select fold, epoch, seconds from epochs"))
+    assert recorded < set(sql("select fold, epoch, seconds from epochs"))
     unbroken = ctsel_json(*command)
     assert [s["probability"] for s in resumed["scans"]] == pytest.approx(
         [s["probability"] for s in unbroken["scans"]], abs=1e-4

@@ -61,7 +61,8 @@ def record_folds(run: Run, folds: list[Fold]) -> None:
 
 def _train(run: Run, trainer: Trainer, folder: Path) -> Card:
     cases = trainer.cases
-    if cases.folds.min() < 0:  # one split, whose network is the model
+    one_split = cases.folds.min() < 0  # whose network is the model
+    if one_split:
         held_out = np.flatnonzero(cases.folds == 0)
         fit, judge = trainer.fit_fold(0)
         run.replace("predictions", rows := trainer.predictions(fit, judge, held_out, 0))
@@ -83,4 +84,5 @@ def _train(run: Run, trainer: Trainer, folder: Path) -> Card:
     card["validation"] = validation_of(run)
     run.note(validation=card["validation"], caution=weakness(card["validation"]))
     write_model(folder, card, network.weights_bytes())
+    trainer.on_epochs(0 if one_split else None, fit.history)
     return card

@@ -55,7 +55,7 @@ class Trainer:
     owner: object
     """Names the run: a checkpoint is taken up only by it, and only on the very same data."""
     on_epochs: Callable[[int | None, list[Row]], None] = lambda fold, epochs: None
-    """Told the fold and its epochs so far."""
+    """Told the fold and its epochs so far, once a checkpoint or a result holds them."""
 
     @property
     def schedule(self) -> Schedule:
@@ -77,6 +77,7 @@ class Trainer:
         for fold in sorted(set(self.cases.folds.tolist()) - {-1}):
             test = partial(self._test_fold, fold)
             results.append(cache.remember("checkpoints", self._key("result", fold), test).facts)
+            self.on_epochs(fold, results[-1]["epochs"])
             cache.forget("checkpoints", self._key("fit", fold))
         return cast(list[Fold], results)
 
@@ -141,7 +142,6 @@ class Trainer:
 
         with progress(title, schedule.epochs - len(fit.history)) as advance:
             fit.finish(save, lambda share: advance(share, f"(epoch {len(fit.history) + 1})"))
-        self.on_epochs(fold, fit.history)
         return fit
 
     def _judge(self, fit: Fit, train: Numbers, held_out: Numbers) -> Judge:
