@@ -22,11 +22,16 @@ own_arenas = True
 @dataclass(frozen=True)
 class Network:
     path: Path
+    threaded: bool = False
+    """Whether one call takes all of the job's cores. Otherwise the calls are shared out."""
 
     def __call__(self, *inputs: NDArray[Any]) -> list[NDArray[Any]]:
-        session = _session(self.path, threads(), os.getpid())
+        session = self.open()
         names = (expected.name for expected in session.get_inputs())
         return session.run(None, dict(zip(names, inputs, strict=True)))
+
+    def open(self) -> Any:
+        return _session(self.path, threads() if self.threaded else 1, os.getpid())
 
 
 class Steps(NamedTuple):
@@ -39,7 +44,7 @@ class Steps(NamedTuple):
 
     @classmethod
     def at(cls, folder: Path) -> Steps:
-        return cls(*(Network(folder / f"survey_{step}.onnx") for step in cls._fields))
+        return cls(*(Network(folder / f"survey_{s}.onnx", s != "maps") for s in cls._fields))
 
 
 @dataclass(frozen=True)
@@ -54,8 +59,7 @@ class Weights:
     def open(self) -> None:
         """Otherwise, the first scan does."""
         for network in (*self.survey, self.close_look):
-            shared_out = network in (self.survey.maps, self.close_look)  # by their callers
-            _session(network.path, 1 if shared_out else threads(), os.getpid())
+            network.open()
 
 
 @cache
