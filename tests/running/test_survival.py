@@ -227,6 +227,14 @@ def test_closing_during_a_warm_up_does_not_start_the_job_that_waits(tmp_path):
     assert not (tmp_path / "done").exists()
 
 
+def test_a_worker_keeps_the_users_glibc_tunables(monkeypatch):
+    monkeypatch.setenv("GLIBC_TUNABLES", own := "glibc.malloc.hugetlb=0")
+    with closing(LocalWorkers(1)) as workers:
+        (seen,) = workers.map(os.getenv, ["GLIBC_TUNABLES"])
+    assert "arena_max=1" in seen
+    assert seen.endswith(f":{own}")
+
+
 def test_the_first_worker_starts_before_numpy_is_imported():
     code = "import sys, ctsel.running.workers.dask; sys.exit('numpy' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -59,7 +59,7 @@ class Worker:
                 [sys.executable, "-P", "-m", "ctsel.running.workers.process"],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                env=os.environ | ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(sys.path)},
+                env=_environment(),
                 start_new_session=True,  # Ctrl-C is the parent's to handle
             )
         return self.process
@@ -157,6 +157,13 @@ class NoWorkers(Workers):
 
     def close(self) -> None:
         pass
+
+
+def _environment() -> dict[str, str]:
+    """Of two settings of a tunable glibc takes the later, so the user's own stand."""
+    tunables = (where.get("GLIBC_TUNABLES") for where in (ENVIRONMENT, os.environ))
+    joined = {"GLIBC_TUNABLES": ":".join(filter(None, tunables))}
+    return os.environ | ENVIRONMENT | joined | {"PYTHONPATH": os.pathsep.join(sys.path)}
 
 
 def _answer(call: Callable[[], Any]) -> tuple[str, Any]:
