@@ -9,6 +9,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import time
 import urllib.request
 from pathlib import Path
@@ -66,15 +67,18 @@ def read_worklist(path="worklist-1.csv"):
 
 
 class Watching:
-    def __init__(self, *options, inbox="inbox", quiet=0.3, **popen):
+    def __init__(self, *options, inbox="inbox", quiet=0.3, prelude=None, **popen):
+        """`prelude` is Python that runs first, to make something happen at a fixed moment."""
         Path(inbox).mkdir(exist_ok=True)
         self.log_path = Path(f"log-{len(list(Path().glob('log-*')))}.txt").absolute()
         words = ["watch", inbox, "--quiet-for", quiet, "--workers", 1, *options]
+        main = f"{prelude}\nfrom ctsel.cli import main\nmain()"
+        command = [sys.executable, "-c", main] if prelude else COMMAND
         # A shell's background jobs ignore Ctrl-C.
         popen["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
         with self.log_path.open("w") as log:
             self.process = subprocess.Popen(
-                [*COMMAND, *map(str, words)], stdout=log, stderr=log, **popen
+                [*command, *map(str, words)], stdout=log, stderr=log, **popen
             )
 
     @property
@@ -101,8 +105,10 @@ class Watching:
 
     def stop(self, how=signal.SIGTERM):
         self.process.send_signal(how)
-        code = self.process.wait(PATIENCE_S)
-        assert code == (-how if how == signal.SIGKILL else 0), self.log
+        self.ends(-how if how == signal.SIGKILL else 0)
+
+    def ends(self, code):
+        assert self.process.wait(PATIENCE_S) == code, self.log
         assert "Traceback" not in self.log
         assert not any(word in self.log for word in NAME.split("^"))
 

@@ -20,11 +20,21 @@ from ctsel.workflows.watch import bundles
 from ctsel.workflows.watch.arrivals import Arrivals, group_of
 from ctsel.workflows.watch.inbox import Inbox
 from ctsel.workflows.watch.ledger import SMALL_KINDS, Ledger
+from ctsel.workflows.watch.stopping import deferred_interrupt
 from tests.commands import ctsel, ctsel_json, refusal, sql, worklist, write_phantom
 from tests.pacs import read_worklist, series
 from tests.writers import chest, dicom_slices, save_dicom, write_stack
 
 RANKS = "select name from decisions join scans on scans.id = scan_id where run_id = 1 order by rank"
+SIGTERM_WITHIN_A_QUERY = """
+import os, signal, sqlalchemy
+
+@sqlalchemy.event.listens_for(sqlalchemy.Engine, "do_execute")
+def signal_once(cursor, *_):
+    if os.path.exists("now") and not cursor.connection.in_transaction:
+        os.remove("now")
+        signal.raise_signal(signal.SIGTERM)
+"""
 
 
 def verdicts(rows):
@@ -130,6 +140,25 @@ def test_a_grown_series_replaces_its_result_and_no_answer_is_lost(watching):
     assert (of("P3")[0]["read"], of("P5")[0]["read"]) == ("positive", "negative")
     assert ctsel_json("triage", "--reads", "worklist-1.csv")["scans"]
     watcher.stop()
+
+
+def test_a_signal_within_a_query_stops_it_cleanly_after_the_round(watching):
+    watcher = watching(prelude=SIGTERM_WITHIN_A_QUERY)
+    write_phantom("a.nii", 1)
+    watcher.says("Watching")
+    Path("now").touch()
+    Path("a.nii").rename("inbox/a.nii")
+    watcher.ends(0)
+    assert sql("select status from runs") == [("finished",)]
+
+
+def test_a_second_signal_does_not_wait_for_the_round():
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt), deferred_interrupt() as stopping:
+        for _ in range(2):
+            signal.raise_signal(signal.SIGINT)
+    signal.signal(signal.SIGINT, before)
+    assert stopping.is_set()
 
 
 @pytest.fixture

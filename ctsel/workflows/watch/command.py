@@ -32,6 +32,7 @@ from ctsel.synthetic.phantom import phantom
 from ctsel.workflows.watch.inbox import Inbox
 from ctsel.workflows.watch.ledger import Ledger
 from ctsel.workflows.watch.returning import Returning
+from ctsel.workflows.watch.stopping import deferred_interrupt
 from ctsel.workflows.watch.watcher import Watcher
 from ctsel.workflows.watch.worklist import Worklist
 
@@ -65,7 +66,7 @@ def watch(session: Session, request: Request) -> Run:
         ledger = stack.enter_context(closing(Ledger(own / "ledger", root, root / RECEIVED)))
         options = cohort.options() | {"band": band.stored()}
         run = stack.enter_context(running_model(session, ENDLESS, folder, card, model, options))
-        stack.enter_context(suppress(KeyboardInterrupt))  # the only way that it ends
+        stack.enter_context(suppress(KeyboardInterrupt))  # while it starts, or a second signal
         run.note(classes=card["judge"]["classes"])
         note = None if folder else built_in.SCOPE
         path = _worklist(run, request.out)
@@ -77,6 +78,7 @@ def watch(session: Session, request: Request) -> Run:
         inbox = Inbox(ledger, request.quiet_s, [db, Path(f"{db}-journal"), session.cache.folder])
         job, returning = partial(screen_scan, model), None
         _warm_up(session, job)
+        stopping = stack.enter_context(deferred_interrupt())
         if request.pacs:
             returning = Returning(session, run, ledger, outbox := Outbox(own), note)
             sender = Sender(request.title, request.pacs, outbox, dicom_files, say)
@@ -86,7 +88,7 @@ def watch(session: Session, request: Request) -> Run:
             port = stack.enter_context(receiving(request.title, door, store, say))
             say(f"Listening as {request.title} on {door.address}, port {port}, unencrypted.")
         say(f"Watching {root} in run {run.id}. The worklist is {path}. Ctrl-C stops.")
-        Watcher(session, run, cohort, job, inbox, worklist, returning).serve()
+        Watcher(session, run, cohort, job, inbox, worklist, returning).serve(stopping)
     return run
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
+from threading import Event
 
 from ctsel.cores import cores
 from ctsel.running.cohort import Cohort
@@ -38,11 +39,11 @@ class Watcher:
     _skipped: set[int] = field(default_factory=set)
     """Hashes of what the run has recorded as skipped."""
 
-    def serve(self) -> None:
-        """Until interrupted. A full disk pauses it, and loses nothing."""
+    def serve(self, stopping: Event) -> None:
+        """Until told to stop. A full disk pauses it, and loses nothing."""
         self._skipped = {hash((row["path"], row["reason"])) for row in self.run.select("skipped")}
         is_paused = False
-        while True:
+        while not stopping.is_set():
             try:
                 if is_paused:
                     self.worklist.load()

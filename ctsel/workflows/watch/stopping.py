@@ -1,0 +1,32 @@
+"""Stopping between two rounds.
+
+A KeyboardInterrupt can strike any line: it breaks the database's connection within a query, and
+is lost within a finaliser.
+"""
+
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import Event
+
+
+@contextmanager
+def deferred_interrupt() -> Iterator[Event]:
+    """The first signal that would interrupt only sets the event. A second interrupts at once."""
+    interrupt, stopping = signal.default_int_handler, Event()
+    numbers = [n for n in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(n) is interrupt]
+
+    def restore() -> None:
+        for number in numbers:
+            signal.signal(number, interrupt)
+
+    def defer(*_: object) -> None:
+        restore()
+        stopping.set()
+
+    for number in numbers:
+        signal.signal(number, defer)
+    try:
+        yield stopping
+    finally:
+        restore()
