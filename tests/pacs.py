@@ -12,6 +12,7 @@ import subprocess
 import sys
 import time
 import urllib.request
+from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
@@ -37,9 +38,12 @@ def until(condition, explain=lambda: ""):
     return value
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+def reservation():
+    """It refuses connections, and keeps its port from all but a server that asks for that one."""
+    holder = socket.socket()
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    return holder
 
 
 def series(patient, seed=0, lesions="nodule", n_slices=None, **tags):
@@ -48,11 +52,11 @@ def series(patient, seed=0, lesions="nodule", n_slices=None, **tags):
     return dicom_slices(scan.pixels(), spacing_mm=scan.spacing_mm, **tags)
 
 
-def storescu(port, *paths, options=(), called="CTSEL"):
+def storescu(port, *paths, options=(), called="CTSEL", **popen):
     """A process whose output tells what was acknowledged."""
     words = [STORESCU, "-v", "+sd", "+r", "-aec", called, *options, "127.0.0.1", port, *paths]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-    return subprocess.Popen(list(map(str, words)), **pipes)
+    return subprocess.Popen(list(map(str, words)), **pipes, **popen)
 
 
 def acknowledged(sender):
@@ -103,6 +107,14 @@ class Watching:
         """Once it is so long."""
         return self.until(lambda: len(rows := read_worklist()) == length and rows)
 
+    @contextmanager
+    def frozen(self):
+        """So that it sees the block's writes as one, however long they take."""
+        self.process.send_signal(signal.SIGSTOP)
+        os.waitpid(self.process.pid, os.WUNTRACED)
+        yield
+        self.process.send_signal(signal.SIGCONT)
+
     def stop(self, how=signal.SIGTERM):
         self.process.send_signal(how)
         self.ends(-how if how == signal.SIGKILL else 0)
@@ -115,7 +127,8 @@ class Watching:
 
 class Orthanc:
     def __init__(self, folder):
-        self.folder, self.port, self.http_port = Path(folder), free_port(), free_port()
+        self.folder, self.reservations = Path(folder), [reservation(), reservation()]
+        self.port, self.http_port = (one.getsockname()[1] for one in self.reservations)
         self.address, self.process = f"ORTHANC@127.0.0.1:{self.port}", None
 
     def start(self, lua=""):

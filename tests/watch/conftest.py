@@ -25,3 +25,5 @@ def orthanc(tmp_path):
         pytest.skip("needs Orthanc and a C compiler")
     yield (server := Orthanc(tmp_path / "orthanc"))
     server.stop()
+    for one in server.reservations:
+        one.close()

@@ -111,15 +111,17 @@ def test_a_grown_series_replaces_its_result_and_no_answer_is_lost(watching):
     opened = watcher.worklist(3)
     assert of("G")[0]["decision"] != "negative"
 
-    save_dicom("inbox/g", growing[25:], "more{:04}.dcm")
-    save_dicom("inbox/p5", series("P5", 5))
+    with watcher.frozen():
+        save_dicom("inbox/g", growing[25:], "more{:04}.dcm")
+        save_dicom("inbox/p5", series("P5", 5))
     watcher.worklist(4)
     sizes = "select n_slices from decisions join scans on id = scan_id where name like 'G/%'"
     watcher.until(lambda: sql(sizes) == [(len(growing),)])
     watcher.until(lambda: of("G")[0]["ticket"] not in {row["ticket"] for row in opened})
 
     answers = {"G": "negative", "P3": "Positive", "P4": "ask Dr Müller"}
-    saved = save_as_excel_would([row | {"read": answers[row["patient"]]} for row in opened])
+    with watcher.frozen():
+        saved = save_as_excel_would([row | {"read": answers[row["patient"]]} for row in opened])
     watcher.says("Not recorded", times=2)
     watcher.until(lambda: Path("worklist-1.csv").read_bytes() != saved)
     assert {row["patient"]: row["read"] for row in read_worklist()} == {
@@ -162,7 +164,8 @@ def test_a_second_signal_does_not_wait_for_the_round():
 
 
 @pytest.fixture
-def inbox(tmp_path):
+def inbox(tmp_path, monkeypatch):
+    monkeypatch.setattr("ctsel.workflows.watch.inbox.FOLDERS_S", 60)  # all of them, at each poll
     (root := tmp_path / "inbox").mkdir()
     ledger = Ledger(tmp_path / "ledger", root, root / "received")
     yield Inbox(ledger, 0, [root / "ctsel.db"])

@@ -3,6 +3,7 @@
 import os
 import socket
 import subprocess
+import threading
 import zipfile
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -50,6 +51,7 @@ def test_it_answers_only_to_its_own_title_and_those_allowed(door):
 
     assert echo("-aec", "CTSEL") == 0
     assert echo("-aec", "OTHER") != 0
+    until(lambda: said)  # it says so after it has answered
     assert echo("-aec", "CTSEL", "-aet", "STRANGER") != 0
     until(lambda: len(said) == 2)
     assert "--ae-title" in said[0]
@@ -127,6 +129,8 @@ def test_the_limits_on_size_and_connections(door, monkeypatch):
     assert not acknowledged(storescu(port, save_dicom("large", dicom_slices(chest(1, 900, 900)))))
     assert "over 1 MiB" in said[0]
     assert len(acknowledged(storescu(port, small))) == len(received()) == 3
+    # One that ended in between would free a place for the last.
+    until(lambda: not any(isinstance(t, pynetdicom.Association) for t in threading.enumerate()))
     with ExitStack() as stack:
         for _ in range(receiver.MAX_CONNECTIONS + 1):
             last = stack.enter_context(socket.create_connection(("127.0.0.1", port), timeout=30))
@@ -164,7 +168,7 @@ def test_an_object_that_is_refused_for_good_holds_up_no_other(workdir, monkeypat
         files_of = lambda folder: sorted(folder.iterdir())  # noqa: E731
         with sender.Sender("CTSEL", peer, outbox, files_of, said.append).running():
             until(
-                lambda: offered.count("refused") > 2 and {"a", "b"} <= set(offered),
+                lambda: offered.count("refused") > 2 and (outbox.sent / "1/2.dcm").exists(),
                 lambda: (offered, said),
             )
     assert offered.count("a") == offered.count("b") == 1

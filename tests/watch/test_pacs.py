@@ -29,6 +29,12 @@ function ReceivedInstanceFilter()
   return true
 end
 """
+NEVER_DECIDE = """
+import signal
+from ctsel.workflows.watch.worklist import Worklist
+Worklist.update = lambda *_: signal.pause()
+"""
+WHILE_RECEIVING = 3600  # a quiet time that no pause in a transfer outlasts
 
 
 def instances(files):
@@ -50,11 +56,14 @@ def once(*patients):
 
 
 def test_a_real_series_comes_back_into_its_study(watching, orthanc, real_dicom):
-    watcher = watching("--listen", 0, "--send", orthanc.address, quiet=2)
+    options = "--listen", 0, "--send", orthanc.address
+    watcher = watching(*options, quiet=WHILE_RECEIVING)
     orthanc.start()
     for file in (real_dicom / "LIDC-IDRI-0001").rglob("*.dcm"):
         study = orthanc.ask("/instances", file.read_bytes())["ParentStudy"]
     orthanc.send([study], watcher.port)
+    watcher.stop()
+    watcher = watching(*options)
     watcher.until(lambda: kinds(orthanc) == once("LIDC-IDRI-0001"))
     assert orthanc.ask("/studies") == [study]
     (row,) = read_worklist()
@@ -73,20 +82,21 @@ def test_kills_and_a_pacs_that_is_down_lose_nothing_and_repeat_nothing(watching,
         slices = series(patient, seed + 2, n_slices=48)
         save_dicom(f"sent/{patient}", slices)
 
-    watcher = watching(*options, quiet=60)
-    senders = [storescu(watcher.port, f"sent/{patient}") for patient in "ABC"]
+    watcher = watching(*options, quiet=WHILE_RECEIVING)
+    # Their output is not read yet, so a small pipe holds them up well before their last slice.
+    senders = [storescu(watcher.port, f"sent/{patient}", pipesize=4096) for patient in "ABC"]
     watcher.until(lambda: len(received()) > 12)
     watcher.stop(signal.SIGKILL)  # while receiving
     safe = [file for one in senders for file in acknowledged(one)]
     assert 0 < len(safe) < 3 * 48
     assert set(instances(safe)) <= set(instances(received()))
 
-    watcher = watching(*options, quiet=60)
+    watcher = watching(*options, quiet=WHILE_RECEIVING)
     senders = [storescu(watcher.port, f"sent/{patient}") for patient in "ABC"]
     assert sum(len(acknowledged(one)) for one in senders) == 3 * 48
     watcher.stop(signal.SIGKILL)
 
-    watcher = watching(*options, quiet=0)
+    watcher = watching(*options, quiet=0, prelude=NEVER_DECIDE)
     watcher.until(lambda: sql("select * from results"))
     watcher.stop(signal.SIGKILL)  # while screening
     assert len(sql("select * from decisions")) < 3
@@ -117,7 +127,8 @@ def test_kills_and_a_pacs_that_is_down_lose_nothing_and_repeat_nothing(watching,
 
 @pytest.mark.filterwarnings("ignore:Invalid value")
 def test_a_grown_series_report_names_the_one_that_it_replaces(watching, orthanc):
-    watcher = watching("--listen", 0, "--send", orthanc.address, quiet=1)
+    options = "--listen", 0, "--send", orthanc.address
+    watcher = watching(*options, quiet=WHILE_RECEIVING)
     slices = series("G", 2, n_slices=48)
     for one in slices:  # pydicom and pynetdicom would quote this
         one.SOPInstanceUID = f"{NAME}.{one.InstanceNumber}"
@@ -129,15 +140,17 @@ def test_a_grown_series_report_names_the_one_that_it_replaces(watching, orthanc)
     def reports():
         return [one for one in orthanc.results().values() if one.Modality == "SR"]
 
-    grow(slice(0, 40))
+    grow(slice(0, 46))
+    watcher.stop()
+    watcher = watching(*options)  # from here on by one slice, which no pause can split
     (outdated,) = watcher.until(lambda: list(OUTBOX.iterdir()))
-    grow(slice(40, 44))
+    grow(slice(46, 47))
     watcher.until(lambda: not outdated.exists() and list(OUTBOX.iterdir()))
     orthanc.start()
     (first,) = watcher.until(reports)  # the one that had not been sent never is
     assert "PredecessorDocumentsSequence" not in first
     watcher.until(lambda: not list(OUTBOX.iterdir()))
-    grow(slice(44, 48))
+    grow(slice(47, 48))
     watcher.until(lambda: len(reports()) == 2)
     (second,) = [one for one in reports() if one.SOPInstanceUID != first.SOPInstanceUID]
     (named,) = second.PredecessorDocumentsSequence[0].ReferencedSeriesSequence
@@ -150,9 +163,8 @@ def test_a_grown_series_report_names_the_one_that_it_replaces(watching, orthanc)
     save_dicom("inbox/later", series("H", 3))
     watcher = watching("--send", orthanc.address, "--db", "new.db", "--out", "new.csv")
     watcher.says("G/1-")
-    save_dicom("inbox/last", series("I", 4))
-    watcher.says("I/1-")  # by when the others have been queued
-    watcher.stop()
+    watcher.says("H/1-")
+    watcher.stop()  # which ends the round, and so has queued what it would
     queued = {pydicom.dcmread(file).PatientID for file in OUTBOX.glob("*/report.dcm")}
     assert "H" in queued
     assert "G" not in queued
