@@ -21,6 +21,7 @@ from ctsel.workflows.watch.arrivals import Arrivals, group_of
 from ctsel.workflows.watch.inbox import Inbox
 from ctsel.workflows.watch.ledger import SMALL_KINDS, Ledger
 from ctsel.workflows.watch.stopping import deferred_interrupt
+from ctsel.workflows.watch.worklist import Worklist
 from tests.commands import ctsel, ctsel_json, refusal, sql, worklist, write_phantom
 from tests.pacs import read_worklist, series
 from tests.writers import chest, dicom_slices, save_dicom, write_stack
@@ -170,6 +171,17 @@ def inbox(tmp_path, monkeypatch):
     ledger = Ledger(tmp_path / "ledger", root, root / "received")
     yield Inbox(ledger, 0, [root / "ctsel.db"])
     ledger.close()
+
+
+@pytest.mark.parametrize("cut", [0, 14])
+def test_a_save_that_pauses_is_waited_for(inbox, tmp_path, monkeypatch, cut):
+    whole, path = b"scan,read\r\na,negative\r\n", tmp_path / "worklist.csv"
+    with path.open("wb", buffering=0) as file:
+        file.write(whole[:cut])
+        parts = iter([b"", b"", whole[cut:]])
+        monkeypatch.setattr(time, "sleep", lambda _: file.write(next(parts)))
+        Worklist(None, path, None, None, None, inbox.ledger).publish()
+    assert path.read_bytes() == whole
 
 
 def owed_files(inbox):

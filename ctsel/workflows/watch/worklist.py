@@ -23,6 +23,7 @@ from ctsel.workflows.triage.reads import Reads
 from ctsel.workflows.watch.ledger import Ledger
 
 SAVED_FOR_S = 0.3  # a file that has not changed for this long is no longer being saved
+CUT_SHORT_WAITS = 30  # so many times as long for one that is empty or ends within a line
 
 
 class _Line(NamedTuple):
@@ -81,8 +82,7 @@ class Worklist:
     def publish(self) -> None:
         """Write the file, if it is behind, and never over what someone else has written."""
         if (stamp := _stamp(self.path)) and stamp not in self._own_stamps():
-            time.sleep(SAVED_FOR_S)
-            if _stamp(self.path) != stamp:
+            if self._is_being_saved(stamp):
                 return
             self._take_answers()
             self.ledger.remember("worklist", stamp)
@@ -99,6 +99,16 @@ class Worklist:
         except InterruptedError:  # a reader saved it just now
             return
         self._is_behind = False
+
+    def _is_being_saved(self, stamp: str) -> bool:
+        """What a program writes after its file has been replaced is lost."""
+        for _ in range(CUT_SHORT_WAITS):
+            time.sleep(SAVED_FOR_S)
+            if _stamp(self.path) != stamp:
+                return True
+            if self.path.read_bytes().rstrip(b"\0").endswith((b"\n", b"\r")):  # also in UTF-16
+                break
+        return False
 
     def _own_stamps(self) -> list[str]:
         """Of the last two files, since a watcher may be killed between noting and renaming."""
