@@ -24,6 +24,7 @@ class Database:
         self.path = path
         path.parent.mkdir(parents=True, exist_ok=True)
         engine = sa.create_engine("sqlite://", creator=self._connect, poolclass=sa.NullPool)
+        sa.event.listen(engine, "handle_error", _keep_connection)
         with self._explaining():
             self._connection = engine.connect()
             if self._revision() != schema.REVISION:
@@ -138,6 +139,11 @@ class Database:
                 f"Cannot use the database {self.path}: {error.orig}. "
                 "Check the file and the disk's free space, or name another with --db."
             ) from error
+
+
+def _keep_connection(context: sa.engine.ExceptionContext) -> None:
+    """SQLAlchemy takes Ctrl-C within a query for a lost server, and refuses all that follows."""
+    context.is_disconnect = False
 
 
 def migrate(connection: sa.Connection) -> None:

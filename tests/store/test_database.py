@@ -8,7 +8,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from ctsel.store import schema
-from ctsel.store.database import migrate
+from ctsel.store.database import Database, migrate
 from tests.commands import ctsel, ctsel_json, refusal, sql, write_phantom
 
 
@@ -91,3 +91,15 @@ def test_looking_at_runs_creates_no_database(workdir):
     assert ctsel_json("runs", "list") == []
     assert "no runs yet" in refusal("runs", "show")
     assert not Path("ctsel.db").exists()
+
+
+def test_ctrl_c_within_a_query_leaves_the_database_usable(tmp_path, monkeypatch):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    database = Database(tmp_path / "a.db")
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("sqlalchemy.engine.default.DefaultDialect.do_execute", interrupted)
+        database.select("runs")
+    assert database.select("runs") == []
+    database.close()
