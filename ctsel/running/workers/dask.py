@@ -24,8 +24,9 @@ class ClusterWorkers(Workers):
             raise UsageError(
                 '--scheduler needs Dask: pip install ".[cluster]" in ctsel\'s folder.'
             ) from error
-        # The client logs the tracebacks of its failed attempts to reconnect.
-        logging.getLogger("distributed.client").addFilter(lambda record: not record.exc_info)
+        # The client logs the tracebacks of its failed attempts to send and to reconnect.
+        for name in ("distributed.batched", "distributed.client"):
+            logging.getLogger(name).addFilter(lambda record: not record.exc_info)
         self._address = address
         try:
             self._client = distributed.Client(address, timeout=CONNECT_TIMEOUT_S)
