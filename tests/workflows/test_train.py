@@ -204,6 +204,16 @@ def test_a_killed_training_keeps_every_epoch_that_it_has_recorded(workdir, cohor
     assert not list(Path("cache/checkpoints").rglob("*.ctsel"))
 
 
+def test_checkpoints_stay_until_the_run_has_finished(workdir, cohort, monkeypatch):
+    def interrupted(run):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("ctsel.store.runs.Run.finish", interrupted)
+    some = [f"{name}={cohort}/{name}/0[01]*.nii" for name in ("normal", "ill")]
+    ctsel("train", *some, *QUICK, "--epochs", 1, "--folds", 2, code=130)
+    assert len(list(Path("cache/checkpoints").rglob("*.ctsel"))) == 3  # the folds and the model
+
+
 @pytest.mark.parametrize(
     ("below", "options", "message"),
     [

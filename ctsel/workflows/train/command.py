@@ -47,7 +47,7 @@ def train(
         )
         run.note(**trainer.details | {"labels_from": labelled.source})
         run.note(model_sha256=_train(run, trainer, folder)["sha256"], model=str(folder))
-        trainer.forget_checkpoints()
+    trainer.forget_checkpoints()  # only now, or a kill before the run's end would cost them all
     return run
 
 
