@@ -1,10 +1,10 @@
 """The results that a PACS is owed, and those that it has: a folder each, on disk."""
 
 import shutil
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from threading import Event
+from threading import Event, Lock
 
 from ctsel.files import sync
 
@@ -12,7 +12,7 @@ from ctsel.files import sync
 class Outbox:
     def __init__(self, own: Path) -> None:
         self.waiting, self.sent = own / "outbox", own / "sent"
-        self.has_news = Event()
+        self.has_news, self._on_its_way = Event(), Lock()
         for folder in (self.waiting, self.sent):
             folder.mkdir(exist_ok=True)
         sync(own)
@@ -29,8 +29,18 @@ class Outbox:
         self.has_news.set()
 
     def withdraw(self, results: Iterable[str]) -> None:
+        """It waits for an object that is on its way, so that `sent` says what the PACS has."""
         for result in results:
-            shutil.rmtree(self.waiting / result, ignore_errors=True)
+            if (folder := self.waiting / result).exists():
+                with self._on_its_way:
+                    shutil.rmtree(folder, ignore_errors=True)
+
+    @contextmanager
+    def sending(self, file: Path) -> Iterator[None]:
+        """FileNotFoundError if it has been withdrawn."""
+        with self._on_its_way:
+            file.stat()
+            yield
 
     def results(self) -> list[Path]:
         """The folders that wait, the oldest first."""

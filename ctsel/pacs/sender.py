@@ -94,10 +94,11 @@ class Sender:
             raise Unreachable("it does not answer")
         try:
             for file, dataset in objects.items():
-                if why := _store(association, dataset):
-                    self._refuse(file, why)
-                else:
-                    self.outbox.mark_sent(file)
+                with self.outbox.sending(file):
+                    if why := _store(association, dataset):
+                        self._refuse(file, why)
+                    else:
+                        self.outbox.mark_sent(file)
                 if why == HUNG_UP:
                     association.abort()
                     self.outbox.has_news.set()  # the others get an association of their own

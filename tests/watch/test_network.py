@@ -149,6 +149,28 @@ def pacs(answer, classes):
     entity.shutdown()
 
 
+def test_a_result_that_is_withdrawn_on_its_way_is_known_as_far_as_it_came(workdir):
+    """Or the report that replaces it would not name it."""
+    outbox, stored = Outbox(workdir), []
+    outbox.put("old", save_dicom("new", dicom_slices(chest(3))))
+    withdrawing = threading.Thread(target=outbox.withdraw, args=[["old"]])
+
+    def answer(event):
+        if not stored:
+            withdrawing.start()
+            withdrawing.join(0.2)  # time enough to delete it, unless it waits
+        stored.append(event.dataset.SOPInstanceUID)
+        return 0
+
+    with pacs(answer, [uid.CTImageStorage]) as peer:
+        files_of = lambda folder: sorted(folder.iterdir())  # noqa: E731
+        with sender.Sender("CTSEL", peer, outbox, files_of, print).running():
+            until(lambda: stored and not withdrawing.is_alive())
+    known = [pydicom.dcmread(file).SOPInstanceUID for file in sorted(outbox.sent.glob("old/*"))]
+    assert known == stored
+    assert not outbox.results()
+
+
 def test_an_object_that_is_refused_for_good_holds_up_no_other(workdir, monkeypatch):
     monkeypatch.setattr(sender, "FIRST_WAIT_S", 0.05)
     outbox, said, offered = Outbox(workdir), [], []
