@@ -16,18 +16,15 @@ from ctsel.errors import ScanError
 from ctsel.running.workers.process import send
 
 JOBS_AHEAD = 4  # for each worker
-ENVIRONMENT = {
-    # The cores are shared out by scan, so threads within a scan would only compete.
-    **dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"], "1"),
+# The cores are shared out by scan, so threads within a scan would only compete.
+THREAD_COUNTS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM")
+MALLOC = (
     # glibc would hand each freed array back to the system and fault the next one in afresh.
-    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
+    *(f"mmap_threshold={32 << 20}", f"trim_threshold={256 << 20}"),
     # Its caches of small blocks, and a heap for each thread, would keep freed blocks from merging.
-    # Huge pages make fresh memory cheap.
-    "GLIBC_TUNABLES": ":".join(
-        f"glibc.malloc.{one}" for one in ("tcache_count=0", "mxfast=0", "arena_max=1", "hugetlb=1")
-    ),
-}
+    *("tcache_count=0", "mxfast=0", "arena_max=1"),
+    "hugetlb=1",  # makes fresh memory cheap
+)
 
 
 class Workers(Protocol):
@@ -161,9 +158,13 @@ class NoWorkers(Workers):
 
 def _environment() -> dict[str, str]:
     """Of two settings of a tunable glibc takes the later, so the user's own stand."""
-    tunables = (where.get("GLIBC_TUNABLES") for where in (ENVIRONMENT, os.environ))
-    joined = {"GLIBC_TUNABLES": ":".join(filter(None, tunables))}
-    return os.environ | ENVIRONMENT | joined | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    tunables = [*(f"glibc.malloc.{one}" for one in MALLOC), os.environ.get("GLIBC_TUNABLES", "")]
+    return {
+        **os.environ,
+        **dict.fromkeys(THREAD_COUNTS, "1"),
+        "GLIBC_TUNABLES": ":".join(filter(None, tunables)),
+        "PYTHONPATH": os.pathsep.join(sys.path),
+    }
 
 
 def _answer(call: Callable[[], Any]) -> tuple[str, Any]:
