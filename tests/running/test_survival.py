@@ -227,6 +227,12 @@ def test_closing_during_a_warm_up_does_not_start_the_job_that_waits(tmp_path):
     assert not (tmp_path / "done").exists()
 
 
+def test_a_worker_leaves_sigterm_to_its_parent():
+    """Slurm and systemd send it to every process, and a worker's death would fail its scan."""
+    with closing(LocalWorkers(1)) as workers:
+        assert list(workers.map(signal.raise_signal, [signal.SIGTERM])) == [None]
+
+
 def test_a_worker_keeps_the_users_glibc_tunables(monkeypatch):
     monkeypatch.setenv("GLIBC_TUNABLES", own := "glibc.malloc.hugetlb=0")
     with closing(LocalWorkers(1)) as workers:

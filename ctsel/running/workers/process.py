@@ -3,6 +3,7 @@
 import gc
 import os
 import pickle
+import signal
 import sys
 import traceback
 from collections.abc import Callable
@@ -20,6 +21,7 @@ def send(stream: IO[bytes], *message: Any) -> None:
 
 
 def serve() -> None:
+    signal.signal(signal.SIGTERM, lambda *_: None)  # Slurm sends it to all; the parent handles it
     from ctsel.detection import weights  # with NumPy, which the parent must not wait for
 
     inbox, outbox = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
