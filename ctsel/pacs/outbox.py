@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from threading import Event, Lock
+from threading import Condition, Event
 
 from ctsel.files import sync
 
@@ -12,7 +12,8 @@ from ctsel.files import sync
 class Outbox:
     def __init__(self, own: Path) -> None:
         self.waiting, self.sent = own / "outbox", own / "sent"
-        self.has_news, self._on_its_way = Event(), Lock()
+        self.has_news, self._turn = Event(), Condition()
+        self._on_its_way = self._withdrawing = ""  # each a result
         for folder in (self.waiting, self.sent):
             folder.mkdir(exist_ok=True)
         sync(own)
@@ -29,18 +30,27 @@ class Outbox:
         self.has_news.set()
 
     def withdraw(self, results: Iterable[str]) -> None:
-        """It waits for an object that is on its way, so that `sent` says what the PACS has."""
-        for result in results:
-            if (folder := self.waiting / result).exists():
-                with self._on_its_way:
-                    shutil.rmtree(folder, ignore_errors=True)
+        """It waits for their object that is on its way, so that `sent` says what the PACS has."""
+        with self._turn:
+            for result in results:
+                self._withdrawing = result
+                self._turn.wait_for(lambda: self._on_its_way != self._withdrawing)
+                shutil.rmtree(self.waiting / result, ignore_errors=True)
+            self._withdrawing = ""
 
     @contextmanager
     def sending(self, file: Path) -> Iterator[None]:
-        """FileNotFoundError if it has been withdrawn."""
-        with self._on_its_way:
-            file.stat()
+        """FileNotFoundError if it is withdrawn."""
+        with self._turn:
+            if file.parent.name == self._withdrawing or not file.exists():
+                raise FileNotFoundError
+            self._on_its_way = file.parent.name
+        try:
             yield
+        finally:
+            with self._turn:
+                self._on_its_way = ""
+                self._turn.notify()
 
     def results(self) -> list[Path]:
         """The folders that wait, the oldest first."""

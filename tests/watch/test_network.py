@@ -153,12 +153,15 @@ def test_a_result_that_is_withdrawn_on_its_way_is_known_as_far_as_it_came(workdi
     """Or the report that replaces it would not name it."""
     outbox, stored = Outbox(workdir), []
     outbox.put("old", save_dicom("new", dicom_slices(chest(3))))
+    outbox.put("other", save_dicom("new", dicom_slices(chest(1))))
+    os.utime(outbox.waiting / "old", (0, 0))
     withdrawing = threading.Thread(target=outbox.withdraw, args=[["old"]])
 
     def answer(event):
         if not stored:
+            outbox.withdraw(["other"])  # which must not wait for this answer
             withdrawing.start()
-            withdrawing.join(0.2)  # time enough to delete it, unless it waits
+            until(lambda: outbox._withdrawing)
         stored.append(event.dataset.SOPInstanceUID)
         return 0
 
@@ -168,6 +171,7 @@ def test_a_result_that_is_withdrawn_on_its_way_is_known_as_far_as_it_came(workdi
             until(lambda: stored and not withdrawing.is_alive())
     known = [pydicom.dcmread(file).SOPInstanceUID for file in sorted(outbox.sent.glob("old/*"))]
     assert known == stored
+    assert len(stored) == 1
     assert not outbox.results()
 
 
