@@ -31,8 +31,8 @@ SIGTERM_WITHIN_A_QUERY = """
 import os, signal, sqlalchemy
 
 @sqlalchemy.event.listens_for(sqlalchemy.Engine, "do_execute")
-def signal_once(cursor, *_):
-    if os.path.exists("now") and not cursor.connection.in_transaction:
+def signal_once(cursor, statement, *_):
+    if os.path.exists("now") and statement.startswith("INSERT INTO scans"):
         os.remove("now")
         signal.raise_signal(signal.SIGTERM)
 """
@@ -153,6 +153,7 @@ def test_a_signal_within_a_query_stops_it_cleanly_after_the_round(watching):
     Path("a.nii").rename("inbox/a.nii")
     watcher.ends(0)
     assert sql("select status from runs") == [("finished",)]
+    assert len(read_worklist()) == 1
 
 
 def test_a_second_signal_does_not_wait_for_the_round():
@@ -173,7 +174,7 @@ def inbox(tmp_path, monkeypatch):
     ledger.close()
 
 
-@pytest.mark.parametrize("cut", [0, 14])
+@pytest.mark.parametrize("cut", [0, 11, 14])
 def test_a_save_that_pauses_is_waited_for(inbox, tmp_path, monkeypatch, cut):
     whole, path = b"scan,read\r\na,negative\r\n", tmp_path / "worklist.csv"
     with path.open("wb", buffering=0) as file:

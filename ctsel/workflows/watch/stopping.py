@@ -4,9 +4,10 @@ A KeyboardInterrupt can strike any line: it breaks the database's connection wit
 is lost within a finaliser.
 """
 
+import os
 import signal
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from threading import Event
 
 
@@ -23,6 +24,8 @@ def deferred_interrupt() -> Iterator[Event]:
     def defer(*_: object) -> None:
         restore()
         stopping.set()
+        with suppress(OSError):  # not `say`: this may have interrupted a write to its buffer
+            os.write(2, b"Stopping after the scans in hand. Ctrl-C again does not wait.\n")
 
     for number in numbers:
         signal.signal(number, defer)

@@ -23,7 +23,7 @@ from ctsel.workflows.triage.reads import Reads
 from ctsel.workflows.watch.ledger import Ledger
 
 SAVED_FOR_S = 0.3  # a file that has not changed for this long is no longer being saved
-CUT_SHORT_WAITS = 30  # so many times as long for one that is empty or ends within a line
+CUT_SHORT_WAITS = 30  # so many times as long for one that has no scan or ends within a line
 
 
 class _Line(NamedTuple):
@@ -106,7 +106,8 @@ class Worklist:
             time.sleep(SAVED_FOR_S)
             if _stamp(self.path) != stamp:
                 return True
-            if self.path.read_bytes().rstrip(b"\0").endswith((b"\n", b"\r")):  # also in UTF-16
+            content = self.path.read_bytes().replace(b"\0", b"")  # also in UTF-16
+            if len(content.splitlines()) > 1 and content.endswith((b"\n", b"\r")):
                 break
         return False
 
