@@ -66,6 +66,8 @@ def _record(cell: Run, trainer: Trainer, folds: list[Fold] | ScanError) -> None:
     record_folds(cell, folds)
     decide(cell, Band())
     with cell.database.writing():
+        for fold in folds:
+            cell.replace("epochs", fold["epochs"], fold=fold["fold"])
         cell.note(data=trainer.cases.identity)
         cell.finish()
     trainer.forget_checkpoints()

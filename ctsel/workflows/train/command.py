@@ -54,8 +54,6 @@ def train(
 def record_folds(run: Run, folds: list[Fold]) -> None:
     with run.database.writing():
         run.replace("predictions", [row for fold in folds for row in fold["predictions"]])
-        for fold in folds:
-            run.replace("epochs", fold["epochs"], fold=fold["fold"])
         run.update(device=folds[0]["device"])
 
 
