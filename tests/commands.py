@@ -37,6 +37,11 @@ def refusal(*arguments, code=2):
     return ctsel(*arguments, code=code).stderr
 
 
+def command_after(prelude):
+    """`prelude` is Python that runs first, to make something happen at a fixed moment."""
+    return [sys.executable, "-c", f"{prelude}\nfrom ctsel.cli import main\nmain()"]
+
+
 def start(*arguments, **options):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     return subprocess.Popen([*COMMAND, *map(str, arguments)], **pipes, **options)

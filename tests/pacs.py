@@ -9,7 +9,6 @@ import shutil
 import signal
 import socket
 import subprocess
-import sys
 import time
 import urllib.request
 from contextlib import contextmanager
@@ -19,7 +18,7 @@ import psutil
 import pydicom
 
 from ctsel.synthetic.phantom import phantom
-from tests.commands import COMMAND
+from tests.commands import COMMAND, command_after
 from tests.writers import dicom_slices
 
 ORTHANC = shutil.which("Orthanc") or shutil.which("Orthanc", path="/usr/sbin")
@@ -72,12 +71,10 @@ def read_worklist(path="worklist-1.csv"):
 
 class Watching:
     def __init__(self, *options, inbox="inbox", quiet=0.3, prelude=None, **popen):
-        """`prelude` is Python that runs first, to make something happen at a fixed moment."""
         Path(inbox).mkdir(exist_ok=True)
         self.log_path = Path(f"log-{len(list(Path().glob('log-*')))}.txt").absolute()
         words = ["watch", inbox, "--quiet-for", quiet, "--workers", 1, *options]
-        main = f"{prelude}\nfrom ctsel.cli import main\nmain()"
-        command = [sys.executable, "-c", main] if prelude else COMMAND
+        command = command_after(prelude) if prelude else COMMAND
         # A shell's background jobs ignore Ctrl-C.
         popen["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
         with self.log_path.open("w") as log:

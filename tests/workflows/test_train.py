@@ -2,7 +2,6 @@ import json
 import shutil
 import signal
 import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +10,16 @@ from sklearn.metrics import roc_auc_score
 
 import ctsel as api
 from ctsel.scans.formats.volumes.nifti import write_nifti
-from tests.commands import ctsel, ctsel_json, finished, refusal, sql, start, write_phantom
+from tests.commands import (
+    command_after,
+    ctsel,
+    ctsel_json,
+    finished,
+    refusal,
+    sql,
+    start,
+    write_phantom,
+)
 from tests.writers import write_dicom, write_stack
 
 QUICK = ("--classifier", "frozen-attention", "--method", "ess", "-m", 2)
@@ -163,7 +171,6 @@ def test_the_papers_network_is_saved_as_it_was_tested(workdir, cohort, preset):
 
 DYING = """
 import itertools, os, signal, sys
-from ctsel.cli import main
 from ctsel.screening import fitting
 
 name, last_call = sys.argv.pop(1), int(sys.argv.pop(1))
@@ -176,7 +183,6 @@ def dying(*arguments):
     return method(*arguments)
 
 setattr(fitting.Fit, name, dying)
-main()
 """
 
 
@@ -190,7 +196,7 @@ def test_a_killed_training_keeps_every_epoch_that_it_has_recorded(workdir, cohor
         (("score", 3, once), {0: 6, 1: 1}),
         (("score", 5, once), {0: 6, 1: 6, 2: 6, None: 1}),
     ]:
-        words = [sys.executable, "-c", DYING, *map(str, (*moment, *command))]
+        words = [*command_after(DYING), *map(str, (*moment, *command))]
         assert subprocess.run(words, check=False).returncode == -signal.SIGKILL
         recorded |= set(sql("select fold, epoch, seconds from epochs"))
         assert dict(sql("select fold, count(*) from epochs group by fold")) == saved
