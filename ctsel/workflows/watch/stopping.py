@@ -1,7 +1,6 @@
 """Stopping between two rounds.
 
-A KeyboardInterrupt can strike any line: it breaks the database's connection within a query, and
-is lost within a finaliser.
+A KeyboardInterrupt can strike any line, and is lost if that is within a finaliser.
 """
 
 import os
